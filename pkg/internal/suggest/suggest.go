@@ -1,0 +1,28 @@
+// Package suggest finds the word that a person most likely meant.
+package suggest
+
+import (
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxLength bounds the quadratic comparison, since a word may be a tenant's.
+const maxLength = 128
+
+// Closest returns the choice nearest to word, ignoring case, if one is near
+// enough to be a slip of the hand.
+func Closest[T ~string](word string, choices []T) (T, bool) {
+	var best T
+	if len(word) > maxLength {
+		return best, false
+	}
+	word = strings.ToLower(word)
+	limit, found := max(len(word)/3, 1), false
+	for _, choice := range choices {
+		if distance := levenshtein.ComputeDistance(word, strings.ToLower(string(choice))); distance <= limit {
+			best, limit, found = choice, distance-1, true
+		}
+	}
+	return best, found
+}

@@ -1,0 +1,153 @@
+// Package ruleset defines the berth.dev/v1 Ruleset format, and reads it
+// strictly, reporting every problem with its position.
+package ruleset
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// APIVersion and Kind identify a ruleset document.
+	APIVersion = "berth.dev/v1"
+	Kind       = "Ruleset"
+
+	// ConfigMapLabel, set to "true", marks a ConfigMap that holds rulesets.
+	ConfigMapLabel = "berth.dev/ruleset"
+)
+
+// Ruleset is one document of rules, profiles and recognisers.
+type Ruleset struct {
+	APIVersion   string        `json:"apiVersion"`
+	Kind         string        `json:"kind"`
+	Rules        []Rule        `json:"rules,omitempty"`
+	Profiles     []Profile     `json:"profiles,omitempty"`
+	AppSettings  *AppSettings  `json:"appSettings,omitempty"`
+	Applications []Application `json:"applications,omitempty"`
+}
+
+// Rule gives a placement to the pods that it matches.
+type Rule struct {
+	Name  string `json:"name"`
+	Match Match  `json:"match"`
+	// Priority orders rules: higher is stronger.
+	Priority int32 `json:"priority,omitempty"`
+	// Enforce makes the rule stronger than the pod's own fields.
+	Enforce bool `json:"enforce,omitempty"`
+	// DryRun names the rule in an annotation and changes nothing else.
+	DryRun bool `json:"dryRun,omitempty"`
+	// Target is TargetPods when empty.
+	Target    Target `json:"target,omitempty"`
+	Placement `json:",inline"`
+
+	Position Position `json:"-"`
+}
+
+// Target says where a rule's placement is written.
+type Target string
+
+// The targets of a rule.
+const (
+	TargetPods     Target = "pods"
+	TargetTemplate Target = "template"
+)
+
+// Match selects pods. Every given field must hold; the zero Match selects all.
+type Match struct {
+	Application OneOrMore[string] `json:"application,omitempty"`
+	Role        OneOrMore[string] `json:"role,omitempty"`
+	Instance    OneOrMore[string] `json:"instance,omitempty"`
+	// Kinds holds kinds of the topmost built-in owner, or Pod.
+	Kinds OneOrMore[string] `json:"kinds,omitempty"`
+	// Namespaces holds names, each with an optional trailing "*".
+	Namespaces        OneOrMore[string]     `json:"namespaces,omitempty"`
+	Selector          *metav1.LabelSelector `json:"selector,omitempty"`
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+}
+
+// OneOrMore is a list that may be written as its only element.
+type OneOrMore[T ~string] []T
+
+// Profile is a named placement that a namespace or an application chooses.
+type Profile struct {
+	Name string `json:"name"`
+	// Allow says where applications may choose the profile. Nil is nowhere,
+	// and empty is everywhere.
+	Allow     *Allow `json:"allow,omitempty"`
+	Placement `json:",inline"`
+
+	Position Position `json:"-"`
+}
+
+// Allow selects namespaces. Both fields must hold.
+type Allow struct {
+	Namespaces        OneOrMore[string]     `json:"namespaces,omitempty"`
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+}
+
+// Placement is the body of a rule or a profile.
+type Placement struct {
+	NodeSelector              map[string]string                 `json:"nodeSelector,omitempty"`
+	Tolerations               []corev1.Toleration               `json:"tolerations,omitempty"`
+	Affinity                  *corev1.Affinity                  `json:"affinity,omitempty"`
+	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
+	// TopologyPolicy holds at most one preset per level.
+	TopologyPolicy  OneOrMore[Preset] `json:"topologyPolicy,omitempty"`
+	TopologyOptions TopologyOptions   `json:"topologyOptions,omitzero"`
+	// PeerLabels are the label keys that define the peers, in place of the
+	// derived ones.
+	PeerLabels []string `json:"peerLabels,omitempty"`
+	// Replace discards fields from the pod and from weaker sources.
+	Replace []Field `json:"replace,omitempty"`
+}
+
+// TopologyOptions tunes presets. A zero field is not set.
+type TopologyOptions struct {
+	ZoneKey  string `json:"zoneKey,omitempty"`
+	NodeKey  string `json:"nodeKey,omitempty"`
+	MaxSkew  int32  `json:"maxSkew,omitempty"`
+	MinZones int32  `json:"minZones,omitempty"`
+}
+
+// Field is a scheduling field that a placement can replace.
+type Field string
+
+// The fields that a placement can replace.
+const (
+	FieldNodeSelector              Field = "nodeSelector"
+	FieldTolerations               Field = "tolerations"
+	FieldNodeAffinity              Field = "nodeAffinity"
+	FieldPodAffinity               Field = "podAffinity"
+	FieldPodAntiAffinity           Field = "podAntiAffinity"
+	FieldTopologySpreadConstraints Field = "topologySpreadConstraints"
+)
+
+// AppSettings limits what applications may ask for themselves.
+type AppSettings struct {
+	// NodeSelectorKeys are the keys that an application may set. Nil is any
+	// key, and empty is none.
+	NodeSelectorKeys []string `json:"nodeSelectorKeys"`
+
+	Position Position `json:"-"`
+}
+
+// Application recognises an application's pods by their labels.
+type Application struct {
+	Application   string                `json:"application"`
+	Selector      *metav1.LabelSelector `json:"selector"`
+	InstanceLabel string                `json:"instanceLabel,omitempty"`
+	// Roles are tried in order. They exclude RoleLabel.
+	Roles []Role `json:"roles,omitempty"`
+	// RoleLabel is the label whose value is the role.
+	RoleLabel string `json:"roleLabel,omitempty"`
+	// GroupLabels split a role's pods into sets of peers, such as shards.
+	GroupLabels []string `json:"groupLabels,omitempty"`
+	// Reconciled says that an operator compares its workloads' templates.
+	Reconciled bool `json:"reconciled,omitempty"`
+}
+
+// Role names some of an application's pods. A nil Selector takes the rest.
+type Role struct {
+	Name     string                `json:"name"`
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+}
