@@ -1,0 +1,11 @@
+apiVersion: v2
+name: berth
+description: An admission webhook that places pods by application and role.
+type: application
+# `make dist` replaces both versions with the build's.
+version: 0.1.0
+appVersion: v0.1.0
+# The DaemonSet exemption needs matchConditions.
+kubeVersion: ">=1.30.0-0"
+home: https://github.com/berth-k8s/berth
+keywords: [scheduling, placement, admission-webhook, topology]

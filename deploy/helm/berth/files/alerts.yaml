@@ -1,0 +1,68 @@
+groups:
+  - name: berth
+    rules:
+      - alert: BerthDown
+        expr: absent(up{job="berth"} == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No Berth replica is up.
+          description: New pods are refused or admitted unplaced, as the failure policy says.
+
+      # The next two read the API server's metrics: a call that never arrives
+      # leaves no trace in Berth's.
+      - alert: BerthRefusingPods
+        expr: sum(rate(apiserver_admission_webhook_rejection_count{name="pods.berth.dev"}[5m])) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server refuses pods because its calls to Berth fail.
+          description: The FailedCreate Events of the workloads give the cause.
+      - alert: BerthFailingOpen
+        # The series appears with the first failure, which increase() would miss.
+        expr: |
+          sum(
+            increase(apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"}[10m]) > 0
+            or (apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"}
+              unless apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"} offset 10m)
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Pods were admitted unplaced because calls to Berth failed.
+          description: "`berth audit -A` names them."
+
+      - alert: BerthErrors
+        expr: sum by (resource) (rate(berth_admission_requests_total{outcome="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Berth keeps failing to decide {{ $labels.resource }} requests.
+          description: Its log gives the cause of each failure.
+      - alert: BerthSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(berth_admission_duration_seconds_bucket{resource="pod"}[5m]))) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Berth takes over 250 ms for 1 in 100 pods.
+          description: Look for slow live reads from the API server, and for a lack of CPU.
+      - alert: BerthRulesetInvalid
+        expr: min by (configmap) (berth_ruleset_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The ruleset in ConfigMap {{ $labels.configmap }} is invalid.
+          description: Its last valid content, if it had any, stays in force. Its Events list the errors.
+      - alert: BerthCertificateExpiring
+        expr: min(berth_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A Berth serving certificate expires within 7 days.
+          description: It is not being renewed. Once it expires, every call to that replica fails.
+      - alert: BerthApplicationObjectsForbidden
+        expr: max by (resource) (berth_application_objects_forbidden) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Berth may not read {{ $labels.resource }}.
+          description: Settings on those objects are ignored until its ClusterRole allows get, list and watch.

@@ -1,0 +1,98 @@
+{{- $name := include "berth.name" . -}}
+{{- $selfManaged := eq .Values.certs.mode "self-managed" -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "berth.labels" . | nindent 4 }}
+rules:
+  # Settings, and what the guards check.
+  - apiGroups: [""]
+    resources: [namespaces, nodes, persistentvolumes, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  # Pods' owners.
+  - apiGroups: [apps]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
+    verbs: [get, list, watch]
+  - apiGroups: [batch]
+    resources: [jobs, cronjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [rollouts]
+    verbs: [get, list, watch]
+  # Application objects.
+  - apiGroups: [acid.zalan.do]
+    resources: [postgresqls]
+    verbs: [get, list, watch]
+  - apiGroups: [postgresql.cnpg.io, cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
+  - apiGroups: [databases.spotahome.com]
+    resources: [redisfailovers]
+    verbs: [get, list, watch]
+  - apiGroups: [psmdb.percona.com]
+    resources: [perconaservermongodbs]
+    verbs: [get, list, watch]
+  - apiGroups: [kubevirt.io]
+    resources: [virtualmachines]
+    verbs: [get, list, watch]
+  {{- if .Values.cozystack }}
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get, list, watch]
+  {{- end }}
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  {{- if $selfManaged }}
+  # To inject the CA bundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [{{ $name }}]
+    verbs: [get, watch, patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}
+  {{- include "berth.metadata" . | nindent 2 }}
+rules:
+  # Rulesets, and the copies of their last valid content.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  {{- if $selfManaged }}
+  # The CA. Berth creates it by server-side apply, so the name limits that too.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [{{ $name }}-ca]
+    verbs: [get, watch, create, patch, update]
+  {{- end }}
+{{- range $kind := list "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if eq $kind "Role" }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- end }}
+  labels:
+    {{- include "berth.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ $name }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ $name }}
+    namespace: {{ $.Release.Namespace | quote }}
+{{- end }}

@@ -1,0 +1,72 @@
+{{- if .Values.webhook.enabled -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "berth.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: pods.berth.dev
+    {{- include "berth.webhookClient" (list . "/mutate") | nindent 4 }}
+    failurePolicy: {{ include "berth.podFailurePolicy" . }}
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    rules:
+      # Never UPDATE: with Berth down, that would block a database's failover.
+      - operations: [CREATE]
+        apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        scope: Namespaced
+    namespaceSelector:
+      {{- include "berth.namespaceSelector" . | nindent 6 }}
+    matchConditions:
+      # The network plugin must start before Berth can. Anyone can forge an
+      # owner, so the requester counts too.
+      - name: not-from-a-daemonset
+        expression: >-
+          !(request.userInfo.username in
+          ['system:serviceaccount:kube-system:daemon-set-controller', 'system:kube-controller-manager']
+          && has(object.metadata.ownerReferences)
+          && object.metadata.ownerReferences.exists(o,
+          o.apiVersion == 'apps/v1' && o.kind == 'DaemonSet' && has(o.controller) && o.controller))
+  - name: workloads.berth.dev
+    {{- include "berth.webhookClient" (list . "/mutate") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets, daemonsets]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs, cronjobs]
+        scope: Namespaced
+    namespaceSelector:
+      {{- include "berth.namespaceSelector" . | nindent 6 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "berth.webhookMetadata" . | nindent 2 }}
+webhooks:
+  - name: rulesets.berth.dev
+    {{- include "berth.webhookClient" (list . "/validate") | nindent 4 }}
+    # Rules can be written before Berth first runs, and mended while it is down.
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    objectSelector:
+      matchLabels:
+        berth.dev/ruleset: "true"
+{{- end }}

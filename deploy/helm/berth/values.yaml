@@ -1,0 +1,139 @@
+# The ruleset, in the fields of docs/ruleset.md. If any of the four is set, they
+# become one ConfigMap. Other ConfigMaps in Berth's namespace that are labelled
+# berth.dev/ruleset=true add to it.
+rules: []
+#  - name: databases
+#    match: {application: postgres, role: database}
+#    nodeSelector: {pool: db}
+#    topologyPolicy: spreadAcrossZones
+profiles: []
+applications: []
+appSettings: {}
+
+# Which namespaces take part.
+#   labelled: those labelled berth.dev/enabled=true
+#   all:      all but those labelled berth.dev/enabled=false
+namespaces: labelled
+# Namespaces that never take part, besides kube-system and Berth's own.
+excludeNamespaces: []
+
+# Read settings from Cozystack's applications. This lets Berth read every
+# HelmRelease, and their values can hold passwords.
+cozystack: false
+
+webhook:
+  # false is the off switch: Berth keeps running, and is not called.
+  enabled: true
+  # What happens to a new pod when Berth does not answer: Fail refuses it, and
+  # Ignore admits it unplaced. Empty is Fail, or Ignore with `namespaces: all`.
+  # Workloads and ConfigMaps are always admitted.
+  failurePolicy: ""
+  timeoutSeconds: 5
+
+certs:
+  # self-managed, cert-manager or secret.
+  mode: self-managed
+  # Lifetimes, unless the mode is secret. A certificate is replaced when a third
+  # of its lifetime is left.
+  caValidity: 87600h
+  leafValidity: 2160h
+  certManager:
+    # An issuer of yours, in place of the chart's own CA. It must set ca.crt.
+    issuerRef: {}
+    #  name: internal-ca
+    #  kind: ClusterIssuer
+  secret:
+    # A Secret in Berth's namespace with tls.crt and tls.key, for the DNS name
+    # SERVICE.NAMESPACE.svc.
+    name: ""
+    # The PEM certificates that the API server is to trust. Use --set-file.
+    caBundle: ""
+
+image:
+  repository: ghcr.io/berth-k8s/berth
+  # Empty is the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+priorityClass:
+  # An existing class. Empty makes one with the value below.
+  name: ""
+  # The highest that is not reserved for the system: other pods wait for Berth.
+  value: 1000000000
+
+# Go's memory limit follows limits.memory. There is no CPU limit, because
+# throttling Berth delays every new pod.
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 512Mi
+
+# How long a stopping replica keeps answering after it turns unready, so that
+# API servers stop calling it first.
+shutdownDelaySeconds: 10
+
+# Berth's own placement.
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# Empty spreads each revision over nodes, and over zones where it can.
+topologySpreadConstraints: []
+
+# For a control plane that cannot reach pod addresses. The ports must then be
+# free on the nodes, and the namespace needs the privileged Pod Security level.
+hostNetwork: false
+ports:
+  webhook: 9443
+  # Probes and metrics.
+  ops: 8080
+service:
+  port: 443
+
+# These meet the restricted Pod Security profile. On OpenShift, set runAsUser
+# and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podLabels: {}
+podAnnotations: {}
+# More arguments for `berth serve`, and more environment variables.
+extraArgs: []
+extraEnv: []
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard:
+    enabled: false
+    labels:
+      grafana_dashboard: "1"
+
+# The name of the Deployment, the Service and the webhook configurations. Empty
+# is the release's name, with "-berth" added unless it holds "berth".
+fullnameOverride: ""
