@@ -1,0 +1,183 @@
+package ruleset
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/internal/suggest"
+)
+
+// lastGoodLabel marks the server's own copy of a ruleset ConfigMap.
+const lastGoodLabel = "berth.dev/last-good"
+
+var rulesetPattern = regexp.MustCompile(`kind"?: *["']?` + Kind + `\b`)
+
+// ParseFile reads bare rulesets and ConfigMap manifests, also inside Lists, and
+// passes over other objects. The result is in the order in which a cluster
+// ranks rulesets: by ConfigMap name, key and position, bare ones first.
+//
+// Positions point into the file. Within a ConfigMap value that is not a literal
+// block ("|") they count from the value's start, and name "FILE[NAME/KEY]".
+func ParseFile(name string, data []byte) ([]Ruleset, error) {
+	f := fileParser{file: origin{source: name}}
+	if !f.fits(f.file.start(), len(data), maxFileSize) {
+		return f.result()
+	}
+	for _, doc := range f.documents(f.file, data) {
+		f.document(doc)
+	}
+	slices.SortStableFunc(f.entries, func(a, b entry) int {
+		return cmp.Or(cmp.Compare(a.configMap, b.configMap), cmp.Compare(a.key, b.key))
+	})
+	for _, e := range f.entries {
+		f.stream(e.origin, e.data)
+	}
+	if f.count == 0 && len(f.rulesets) == 0 && !f.sawConfigMap {
+		f.add(f.file.start(), "", noRuleset)
+	}
+	return f.result()
+}
+
+// isOtherKind reports whether an object is plainly not meant as a ruleset.
+func isOtherKind(object *yaml.Node, kind string) bool {
+	_, misspelt := suggest.Closest(kind, []string{Kind})
+	ours := strings.HasPrefix(document.Text(object, "apiVersion"), "berth.dev")
+	return kind != "" && !ours && (!misspelt || document.Get(object, "metadata") != nil)
+}
+
+type fileParser struct {
+	parser
+	file         origin
+	entries      []entry
+	sawConfigMap bool
+	// lines is the current document's text, and firstLine the number of lines[0].
+	lines     [][]byte
+	firstLine int
+}
+
+// entry is one key of a ruleset ConfigMap.
+type entry struct {
+	configMap, key string
+	origin         origin
+	data           []byte
+}
+
+func (f *fileParser) document(doc document.Document) {
+	f.lines, f.firstLine = bytes.Split(doc.Text, []byte("\n")), doc.Line
+	for object, kind := range document.Objects(doc.Root) {
+		switch {
+		case kind == "ConfigMap":
+			f.configMap(object)
+		case strings.EqualFold(kind, "ConfigMap"):
+			f.add(f.file.at(object), "kind", fmt.Sprintf(`%s is unknown; did you mean "ConfigMap"?`, document.Quote(kind)))
+		case !isOtherKind(object, kind):
+			f.ruleset(f.file, object)
+		}
+	}
+}
+
+func (f *fileParser) configMap(object *yaml.Node) {
+	labels := document.Get(object, "metadata", "labels")
+	if document.Text(labels, ConfigMapLabel) != "true" {
+		f.checkUnlabelled(object, labels)
+		return
+	}
+	f.sawConfigMap = true
+	f.checkManifestFields(object)
+	name, size, seen := document.Text(object, "metadata", "name"), 0, map[string]bool{}
+	for _, field := range []string{"data", "binaryData"} {
+		at := (*path)(nil).field(field)
+		values := document.Get(object, field)
+		if !document.IsNull(values) && values.Kind != yaml.MappingNode {
+			f.add(f.file.at(values), field, `must map keys to rulesets; start with a line such as "rules.yaml: |"`)
+		}
+		for key, value := range document.Fields(values) {
+			data, problem := entryData(value, field == "binaryData")
+			if seen[key.Value] {
+				problem = "is given twice; rename one of them"
+			}
+			seen[key.Value] = true
+			if problem != "" {
+				f.add(f.file.at(key), at.key(key.Value).String(), problem)
+				continue
+			}
+			if size += len(data); !f.fits(f.file.at(object), size, maxConfigMapSize) {
+				return
+			}
+			from, inFile := f.blockOrigin(value)
+			if !inFile || field == "binaryData" {
+				from = origin{source: fmt.Sprintf("%s[%s/%s]", f.file.source, quoteIfOdd(name), quoteIfOdd(key.Value))}
+			}
+			f.entries = append(f.entries, entry{configMap: name, key: key.Value, origin: from, data: data})
+		}
+	}
+}
+
+func entryData(value *yaml.Node, binary bool) (data []byte, problem string) {
+	if value.Kind != yaml.ScalarNode {
+		return nil, `must be text; put "|" after the colon`
+	}
+	if !binary {
+		return []byte(value.Value), ""
+	}
+	data, err := base64.StdEncoding.DecodeString(value.Value)
+	if err != nil {
+		return nil, "is not base64; move plain text under data"
+	}
+	return data, ""
+}
+
+// checkManifestFields catches a misspelt or repeated "data", which would
+// otherwise read as a ConfigMap with fewer rules.
+func (f *fileParser) checkManifestFields(object *yaml.Node) {
+	known := []string{"apiVersion", "kind", "metadata", "data", "binaryData", "immutable"}
+	seen := map[string]bool{}
+	for key := range document.Fields(object) {
+		if !slices.Contains(known, key.Value) {
+			f.add(f.file.at(key), quoteIfOdd(key.Value), "unknown field; "+choose(key.Value, known))
+		} else if seen[key.Value] {
+			f.add(f.file.at(key), key.Value, `is given twice; keep one, or put "---" between two objects`)
+		}
+		seen[key.Value] = true
+	}
+}
+
+// checkUnlabelled refuses a ConfigMap that holds a ruleset which a cluster
+// would ignore, unless its labels say that this is meant.
+func (f *fileParser) checkUnlabelled(object, labels *yaml.Node) {
+	if document.Text(labels, ConfigMapLabel) == "false" || document.Get(labels, lastGoodLabel) != nil {
+		return
+	}
+	for _, value := range document.Fields(document.Get(object, "data")) {
+		if strings.Contains(value.Value, APIVersion) && rulesetPattern.MatchString(value.Value) {
+			f.add(f.file.at(object), "metadata.labels",
+				fmt.Sprintf(`Berth would ignore this ConfigMap's rules; add the label %s: "true"`, ConfigMapLabel))
+			return
+		}
+	}
+}
+
+// blockOrigin locates the text of a literal block in the file: it starts on
+// the next line, and each line has lost the same indentation.
+func (f *fileParser) blockOrigin(value *yaml.Node) (origin, bool) {
+	if value.Style&yaml.LiteralStyle == 0 {
+		return origin{}, false
+	}
+	index := value.Line - f.firstLine + 1
+	for line := range strings.SplitSeq(value.Value, "\n") {
+		if line != "" && index < len(f.lines) {
+			indent, matches := bytes.CutSuffix(f.lines[index], []byte(line))
+			return origin{source: f.file.source, lines: value.Line, columns: len(indent)}, matches
+		}
+		index++
+	}
+	return origin{}, false
+}

@@ -1,0 +1,125 @@
+package ruleset
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/internal/document"
+)
+
+const (
+	maxFileSize = 8 << 20
+	// maxConfigMapSize is the API server's limit.
+	maxConfigMapSize = corev1.MaxSecretSize
+
+	noRuleset = `holds no ruleset; one without rules is "apiVersion: berth.dev/v1", "kind: Ruleset" and "rules: []"`
+)
+
+// Parse reads a YAML or JSON stream of one or more rulesets. Positions name
+// source.
+func Parse(source string, data []byte) ([]Ruleset, error) {
+	var p parser
+	if from := (origin{source: source}); p.fits(from.start(), len(data), maxFileSize) {
+		p.stream(from, data)
+	}
+	return p.result()
+}
+
+// ParseConfigMap reads every key of a ConfigMap, in key order. Positions name
+// "NAME/KEY". A ConfigMap without keys holds no rulesets, and is valid.
+func ParseConfigMap(cm *corev1.ConfigMap) ([]Ruleset, error) {
+	// kubectl puts a file that is not UTF-8 in binaryData.
+	values := make(map[string][]byte, len(cm.Data)+len(cm.BinaryData))
+	maps.Copy(values, cm.BinaryData)
+	for key, value := range cm.Data {
+		values[key] = []byte(value)
+	}
+	var p parser
+	size := 0
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		from := origin{source: quoteIfOdd(cm.Name) + "/" + quoteIfOdd(key)}
+		if size += len(values[key]); !p.fits(from.start(), size, maxConfigMapSize) {
+			break
+		}
+		p.stream(from, values[key])
+	}
+	return p.result()
+}
+
+// origin says where a stream's text lies in its source.
+type origin struct {
+	source string
+	// lines and columns are how many come before the text.
+	lines, columns int
+}
+
+func (o origin) position(line, column int) Position {
+	return Position{Source: o.source, Line: o.lines + line, Column: o.columns + column}
+}
+
+func (o origin) start() Position { return o.position(1, 1) }
+
+func (o origin) at(n *yaml.Node) Position { return o.position(n.Line, n.Column) }
+
+// parser gathers the rulesets and errors of one or more streams.
+type parser struct {
+	report
+	reader   document.Reader
+	rulesets []Ruleset
+}
+
+func (p *parser) fits(at Position, size, limit int) bool {
+	if size > limit {
+		p.add(at, "", fmt.Sprintf("is over the limit of %d MiB; split the rules among several ConfigMaps", limit>>20))
+	}
+	return size <= limit
+}
+
+func (p *parser) documents(from origin, data []byte) []document.Document {
+	docs, errs := p.reader.Read(data)
+	for _, err := range errs {
+		p.add(from.position(err.Line, err.Column), "", err.Detail)
+	}
+	return docs
+}
+
+func (p *parser) stream(from origin, data []byte) {
+	errorsBefore, rulesetsBefore := p.count, len(p.rulesets)
+	for _, doc := range p.documents(from, data) {
+		if doc.Root != nil {
+			p.ruleset(from, doc.Root)
+		}
+	}
+	if p.count == errorsBefore && len(p.rulesets) == rulesetsBefore {
+		p.add(from.start(), "", noRuleset)
+	}
+}
+
+func (p *parser) ruleset(from origin, root *yaml.Node) {
+	if p.gaveUp() {
+		return
+	}
+	var rs Ruleset
+	d := decoder{report: &p.report, origin: from, unread: map[string]bool{}}
+	if kind := document.Text(root, "kind"); isOtherKind(root, kind) {
+		d.fail(document.Get(root, "kind"), (*path)(nil).field("kind"), "must be %q, not %s", Kind, document.Quote(kind))
+		return
+	}
+	d.value(root, reflect.ValueOf(&rs).Elem(), nil)
+	v := validator{decoder: d, root: root}
+	v.ruleset(&rs)
+	p.rulesets = append(p.rulesets, rs)
+}
+
+func (p *parser) result() ([]Ruleset, error) {
+	checkTogether(p.rulesets, &p.report)
+	if err := p.err(); err != nil {
+		return nil, err
+	}
+	return p.rulesets, nil
+}
