@@ -13,7 +13,9 @@ type Tool struct {
 	compatible  *regexp.Regexp
 
 	// conda is the conda-forge package, as NAME=VERSION.
-	conda   string
+	conda string
+	// debian lists the packages that may hold a program which conda-forge lacks, newest layout first.
+	debian  []string
 	release release
 }
 
@@ -72,9 +74,9 @@ var (
 	Promtool = Tool{
 		Name: "promtool", program: "promtool",
 		versionArgs: []string{"--version"}, compatible: regexp.MustCompile(`promtool, version [23]\.`),
-		conda: "prometheus=2.34.0",
+		debian: []string{"promtool", "prometheus"},
 		release: release{
-			version: "2.34.0", systems: linuxAndMacOS,
+			version: "3.5.0", systems: linuxAndMacOS,
 			directory: "https://github.com/prometheus/prometheus/releases/download/v{version}",
 			artifact:  "prometheus-{version}.{os}-{arch}.tar.gz", checksums: "sha256sums.txt",
 		},

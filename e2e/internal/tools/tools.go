@@ -88,6 +88,9 @@ func (c cache) installed(tool Tool) (string, bool) {
 	if path := filepath.Join(c.condaPrefix(tool), "bin", tool.program); exists(path) && exists(c.condaMarker(tool)) {
 		return path, true
 	}
+	if path := c.debianPath(tool); exists(path) {
+		return path, true
+	}
 	path := c.releasePath(tool)
 	return path, exists(path)
 }
@@ -99,12 +102,15 @@ func (c cache) install(ctx context.Context, tool Tool) error {
 			"(a virtual machine, a container or WSL will do), or put version %s on PATH",
 			tool.program, c.os, c.arch, tool.release.version)
 	}
-	if client, ok := condaClient(); ok {
+	if client, ok := condaClient(); ok && tool.conda != "" {
 		err := c.installFromConda(ctx, client, tool)
 		if err != nil && unreleased != nil {
 			return fmt.Errorf("%w; and %w", err, unreleased)
 		}
 		return err
+	}
+	if _, err := exec.LookPath("apt-get"); err == nil && tool.debian != nil {
+		return c.installFromDebian(ctx, tool)
 	}
 	if unreleased != nil {
 		return unreleased
