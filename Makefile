@@ -9,6 +9,11 @@ TEST_TOOLS = kube-apiserver kube-scheduler kube-controller-manager etcd kubectl 
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
+.PHONY: demo
+demo: ## Watch the real scheduler follow Berth's rules in a local cluster. KEEP=1 leaves it running.
+	@echo "Compiling the demo. The first time takes a few minutes."
+	@$(GO) run ./e2e/demo $(if $(KEEP),--keep)
+
 .PHONY: build
 build: ## Build bin/berth.
 	$(GO) build -o bin/berth ./cmd/berth
