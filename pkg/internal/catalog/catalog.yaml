@@ -1,0 +1,203 @@
+# The operators that Berth recognises, tried in order. Selectors are written as for `kubectl --selector`.
+#
+#   selector       which pods
+#   instanceLabel  the label that names the instance
+#   roles          the first whose selector holds; one without a selector takes the rest
+#   roleLabel      the label whose value is the role, if no role above held
+#   groupLabels    labels that split a role, where the pod has them
+#   objects        RESOURCE.GROUP of the objects, named as the instance, that carry settings; later is stronger
+#
+# A pod's peers share its instance label, its group labels, its role's selector (or the role's `peers`) and the
+# entry's `peers`. Nothing else goes in: every operator also sets labels that differ per pod or flip at failover.
+
+- operator: Zalando
+  application: postgres
+  selector: application in (spilo, db-connection-pooler, spilo-logical-backup)
+  instanceLabel: cluster-name
+  roles:
+    - {name: database, selector: application=spilo}
+    - {name: pooler, selector: application=db-connection-pooler}
+    - {name: backup, selector: application=spilo-logical-backup}
+  groupLabels: [connection-pooler]
+  objects: [postgresqls.acid.zalan.do]
+  # Its workloads have no owner reference, yet a changed template restarts the database.
+  reconciled: true
+
+- operator: CloudNativePG
+  application: postgres
+  selector: cnpg.io/cluster
+  instanceLabel: cnpg.io/cluster
+  roles:
+    # The initdb or join Job's pod binds the volume and so fixes the zone: Jobs and instances must count each other.
+    - {name: database, selector: cnpg.io/podRole=instance, peers: cnpg.io/instanceName}
+    - {name: database, selector: cnpg.io/jobRole, peers: cnpg.io/instanceName}
+    - {name: pooler, selector: cnpg.io/podRole=pooler}
+  groupLabels: [cnpg.io/poolerName]
+  objects: [clusters.postgresql.cnpg.io]
+
+- operator: Crunchy
+  application: postgres
+  selector: postgres-operator.crunchydata.com/cluster
+  instanceLabel: postgres-operator.crunchydata.com/cluster
+  roles:
+    - {name: database, selector: postgres-operator.crunchydata.com/data=postgres}
+    - {name: pooler, selector: postgres-operator.crunchydata.com/role=pgbouncer}
+    - {name: backup, selector: postgres-operator.crunchydata.com/data=pgbackrest}
+    - {name: backup, selector: postgres-operator.crunchydata.com/pgbackrest-backup}
+  groupLabels: [postgres-operator.crunchydata.com/instance-set]
+  objects: [postgresclusters.postgres-operator.crunchydata.com]
+
+- operator: Spotahome, Freshworks
+  application: redis
+  selector: app.kubernetes.io/part-of=redis-failover
+  instanceLabel: redisfailovers.databases.spotahome.com/name
+  roles:
+    - {name: database, selector: app.kubernetes.io/component=redis}
+    - {name: sentinel, selector: app.kubernetes.io/component=sentinel}
+  objects: [redisfailovers.databases.spotahome.com]
+
+- operator: OT-Container-Kit (cluster)
+  application: redis
+  selector: redis_setup_type=cluster
+  instanceLabel: cluster
+  roles: &otRoles
+    - {name: sentinel, selector: role=sentinel}
+    - {name: database}
+  # Other charts use its instance labels too.
+  peers: redis_setup_type
+
+- operator: OT-Container-Kit
+  application: redis
+  selector: redis_setup_type
+  instanceLabel: app
+  roles: *otRoles
+  peers: redis_setup_type
+
+- operator: Percona
+  application: mongodb
+  selector: app.kubernetes.io/part-of=percona-server-mongodb
+  instanceLabel: app.kubernetes.io/instance
+  roles:
+    # Arbiters vote, so they are peers of the data members.
+    - name: database
+      selector: app.kubernetes.io/component in (mongod, nonVoting, hidden)
+      peers: &replicaSetMembers app.kubernetes.io/component in (mongod, nonVoting, hidden, arbiter)
+    - {name: arbiter, selector: app.kubernetes.io/component=arbiter, peers: *replicaSetMembers}
+    - {name: config, selector: app.kubernetes.io/component=cfg}
+    - {name: router, selector: app.kubernetes.io/component=mongos}
+  groupLabels: [app.kubernetes.io/replset]
+  objects: [perconaservermongodbs.psmdb.percona.com]
+
+# These are launcher pods too, so they come before KubeVirt.
+- operator: Cluster API KubeVirt
+  application: kubernetes
+  selector: kubevirt.io=virt-launcher, capk.cluster.x-k8s.io/kubevirt-machine-name
+  instanceLabel: cluster.x-k8s.io/cluster-name
+  roles:
+    - {name: worker, selector: cluster.x-k8s.io/role=worker}
+    - {name: control-plane, selector: cluster.x-k8s.io/role=control-plane}
+  groupLabels: [cluster.x-k8s.io/deployment-name]
+  # Hotplug pods must not count.
+  peers: kubevirt.io=virt-launcher
+  twinLabel: kubevirt.io/created-by
+  objects: [clusters.cluster.x-k8s.io]
+
+- operator: Kamaji
+  application: kubernetes
+  selector: kamaji.clastix.io/name
+  instanceLabel: kamaji.clastix.io/name
+  roles: [{name: control-plane}]
+  objects: [clusters.cluster.x-k8s.io, tenantcontrolplanes.kamaji.clastix.io]
+
+- operator: KubeVirt
+  application: virtual-machine
+  selector: kubevirt.io=virt-launcher
+  instanceLabel: vm.kubevirt.io/name
+  roles: [{name: vm}]
+  peers: kubevirt.io=virt-launcher
+  # A live migration's second launcher shares this value. Counted as a peer, it would block the move.
+  twinLabel: kubevirt.io/created-by
+  objects: [virtualmachines.kubevirt.io]
+
+- operator: Strimzi
+  application: kafka
+  selector: strimzi.io/cluster
+  instanceLabel: strimzi.io/cluster
+  roles: [{name: broker, selector: strimzi.io/component-type=kafka}]
+  roleLabel: strimzi.io/component-type
+  objects: [kafkas.kafka.strimzi.io]
+
+- operator: Altinity (Keeper)
+  application: clickhouse
+  selector: clickhouse-keeper.altinity.com/app=chop
+  instanceLabel: clickhouse-keeper.altinity.com/chk
+  roles: [{name: keeper}]
+  objects: [clickhousekeeperinstallations.clickhouse-keeper.altinity.com]
+
+- operator: Altinity
+  application: clickhouse
+  selector: clickhouse.altinity.com/app=chop
+  instanceLabel: clickhouse.altinity.com/chi
+  roles: [{name: database}]
+  groupLabels: [clickhouse.altinity.com/cluster, clickhouse.altinity.com/shard]
+  objects: [clickhouseinstallations.clickhouse.altinity.com]
+
+- operator: MariaDB
+  application: mariadb
+  selector: app.kubernetes.io/name=mariadb
+  instanceLabel: app.kubernetes.io/instance
+  roles: [{name: database}]
+  peers: app.kubernetes.io/name=mariadb
+  objects: [mariadbs.k8s.mariadb.com]
+
+- operator: RabbitMQ
+  application: rabbitmq
+  selector: app.kubernetes.io/part-of=rabbitmq
+  instanceLabel: app.kubernetes.io/name
+  roles: [{name: broker}]
+  peers: app.kubernetes.io/part-of=rabbitmq
+  objects: [rabbitmqclusters.rabbitmq.com]
+
+- operator: ECK
+  application: elasticsearch
+  selector: common.k8s.elastic.co/type=elasticsearch
+  instanceLabel: elasticsearch.k8s.elastic.co/cluster-name
+  roles: [{name: database}]
+  groupLabels: [elasticsearch.k8s.elastic.co/statefulset-name]
+  objects: [elasticsearches.elasticsearch.k8s.elastic.co]
+
+- operator: OpenSearch
+  application: opensearch
+  selector: opensearch.org/opensearch-cluster
+  instanceLabel: opensearch.org/opensearch-cluster
+  roles:
+    - {name: database, selector: opensearch.org/opensearch-nodepool}
+    # The operator reconciles this pod directly, and would replace a changed one.
+    - {name: bootstrap, leaveAlone: true}
+  groupLabels: [opensearch.org/opensearch-nodepool]
+  objects: [opensearchclusters.opensearch.org]
+
+- operator: OpenSearch (opster.io labels)
+  application: opensearch
+  selector: opster.io/opensearch-cluster
+  instanceLabel: opster.io/opensearch-cluster
+  roles:
+    - {name: database, selector: opster.io/opensearch-nodepool}
+    - {name: bootstrap, leaveAlone: true}
+  groupLabels: [opster.io/opensearch-nodepool]
+  objects: [opensearchclusters.opensearch.opster.io]
+
+- operator: Cozystack etcd
+  application: etcd
+  selector: app.kubernetes.io/managed-by=etcd-operator, etcd-operator.cozystack.io/cluster
+  instanceLabel: etcd-operator.cozystack.io/cluster
+  roles: [{name: database}]
+
+- operator: FoundationDB
+  application: foundationdb
+  selector: foundationdb.org/fdb-cluster-name
+  instanceLabel: foundationdb.org/fdb-cluster-name
+  roleLabel: foundationdb.org/fdb-process-class
+  # The operator replaces a pod whose nodeSelector differs from its own.
+  selectorAsAffinity: true
+  objects: [foundationdbclusters.apps.foundationdb.org]
