@@ -1,0 +1,202 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// Scheduling is the four fields of a pod's spec that Berth writes.
+type Scheduling = merge.Scheduling
+
+// Explanation is a decision, and how it came about.
+type Explanation struct {
+	Decision
+	// Skipped, if set, says why Berth leaves the object alone; Restricted, why
+	// only enforced rules apply.
+	Skipped, Restricted string
+	// Peers is nil if the pod has no label that identifies them.
+	Peers *metav1.LabelSelector
+	// Sources runs from weakest to strongest, and includes the pod itself.
+	Sources []Source
+	// DryRuns names the rules that matched and changed nothing.
+	DryRuns []string
+	// Before is the fields as they came; After, as they are once patched.
+	Before, After Scheduling
+	// Changed is set if the two differ in more than order.
+	Changed bool
+	Entries []Entry
+	Presets []PresetInForce
+
+	run *run
+}
+
+// Source is a rule, a profile, an object's settings, or the pod's own spec.
+type Source struct {
+	// Name is as in AppliedAnnotation, or OwnSource.
+	Name string `json:"name"`
+	// Position is where a rule or a profile is written.
+	Position ruleset.Position `json:"position,omitzero"`
+	// Object is the KIND/NAME that carries settings.
+	Object   string `json:"object,omitempty"`
+	Enforced bool   `json:"enforced,omitempty"`
+}
+
+// OwnSource names the fields that the pod came with.
+const OwnSource = "the pod's own spec"
+
+// Entry is one value that a source put forward.
+type Entry struct {
+	// Field is nodeSelector, tolerations, topologySpreadConstraints, or one of
+	// nodeAffinity, podAffinity and podAntiAffinity with .required or .preferred.
+	Field string `json:"field"`
+	// Value is an element of the field; of a node selector, an object of one pair.
+	Value  json.RawMessage `json:"value"`
+	Source Source          `json:"source"`
+	// Fate is kept, relaxed (a term that lost a key), duplicate, overridden,
+	// replaced or dropped. By names the source that decided it, if one did.
+	Fate string `json:"fate"`
+	By   string `json:"by,omitempty"`
+}
+
+// PresetInForce is the strongest preset of a level.
+type PresetInForce struct {
+	// Chosen is what the source asked for; Form, what the guards left of it.
+	Chosen ruleset.Preset `json:"chosen"`
+	Form   ruleset.Preset `json:"form"`
+	Source Source         `json:"source"`
+	// Overridden is set if a stronger constraint on its key took its place.
+	Overridden  bool   `json:"overridden,omitempty"`
+	TopologyKey string `json:"topologyKey"`
+	MaxSkew     int32  `json:"maxSkew"`
+	MinZones    int32  `json:"minZones,omitempty"`
+	// Selector picks the pods that it counts.
+	Selector *metav1.LabelSelector `json:"selector"`
+}
+
+// Miss is a rule that did not apply.
+type Miss struct {
+	Rule     string           `json:"rule"`
+	Position ruleset.Position `json:"position"`
+	// Failed describes each condition that does not hold, and Held counts the others.
+	Failed []string `json:"failed"`
+	Held   int      `json:"held"`
+}
+
+// Explain decides for a pod as admission would, or for a workload as its pods
+// would be placed. A mirror, DaemonSet or hotplug pod is taken to be genuine.
+func (p *Policy) Explain(ctx context.Context, facts Facts, obj *Object) (*Explanation, error) {
+	r := p.newRun(facts, obj)
+	r.keepsRecord = true
+	if err := r.placeUnlessExempt(ctx, nil); err != nil {
+		return nil, err
+	}
+	e := &Explanation{Skipped: r.skipped, Restricted: r.restriction, DryRuns: r.dryRuns, run: r}
+	if r.pod != nil {
+		if err := e.describe(ctx); err != nil {
+			return nil, err
+		}
+	}
+	e.Decision = r.decision
+	return e, nil
+}
+
+func (e *Explanation) describe(ctx context.Context) (err error) {
+	r := e.run
+	if r.fields.Items == nil {
+		// The decision had no need of the fields.
+		if r.skipped != "" {
+			r.sources = append(r.sources, ownSource)
+		}
+		if err := r.readFields(); err != nil {
+			return err
+		}
+		if err := r.combine(ctx); err != nil {
+			return err
+		}
+	}
+	for _, s := range r.sources {
+		e.Sources = append(e.Sources, Source{Name: s.label, Position: s.position, Object: printable(s.holder.String()), Enforced: s.enforced})
+	}
+	e.describeEntries()
+	if err := e.describePresets(); err != nil {
+		return err
+	}
+	e.Changed = !r.fields.Items.Same(r.after)
+	if e.Before, err = r.fields.Items.Decode(); err != nil {
+		return malformed(err)
+	}
+	e.After, err = r.after.Decode()
+	return err
+}
+
+func (e *Explanation) describeEntries() {
+	entries := slices.Clone(e.run.merge.Entries)
+	slices.SortStableFunc(entries, func(a, b merge.Entry) int { return cmp.Or(int(a.List)-int(b.List), a.Source-b.Source) })
+	for i := range entries {
+		from := &entries[i]
+		entry := Entry{Field: from.List.String(), Value: from.AppendCanonical(nil), Source: e.Sources[from.Source], Fate: from.Fate.String()}
+		if from.By != merge.NoSource {
+			entry.By = e.Sources[from.By].Name
+		}
+		e.Entries = append(e.Entries, entry)
+	}
+}
+
+func (e *Explanation) describePresets() error {
+	r := e.run
+	if peers := r.peers(false); len(peers) > 0 {
+		if err := json.Unmarshal(selectorJSON(peers), &e.Peers); err != nil {
+			return err
+		}
+	}
+	for _, p := range r.presets {
+		main := &r.merge.Entries[p.entry]
+		described := PresetInForce{
+			Chosen: p.chosen, Form: p.form, Source: e.Sources[p.source], Overridden: !main.Live() && main.Fate != merge.Duplicate,
+			TopologyKey: main.Key, MaxSkew: p.params.MaxSkew, MinZones: p.params.MinZones,
+		}
+		if err := json.Unmarshal(p.params.Peers, &described.Selector); err != nil {
+			return err
+		}
+		e.Presets = append(e.Presets, described)
+	}
+	return nil
+}
+
+// Misses says why each other rule did not apply, near misses first. It tests
+// every rule, which a decision never does.
+func (e *Explanation) Misses() []Miss {
+	r := e.run
+	if r.skipped != "" {
+		return nil
+	}
+	var misses []Miss
+	for _, candidate := range r.policy.rules {
+		miss := Miss{Rule: candidate.name, Position: candidate.position}
+		for _, condition := range candidate.matcher {
+			switch {
+			case r.namespace.unknown && testsNamespaceLabel(condition):
+				miss.Failed = append(miss.Failed, "namespaceSelector: wants "+condition.String()+", and the namespace's labels are not known")
+			case condition.Holds(&r.subject):
+				miss.Held++
+			default:
+				miss.Failed = append(miss.Failed, condition.Describe(&r.subject))
+			}
+		}
+		if reason := r.exclusion(candidate); reason != "" {
+			miss.Failed = append(miss.Failed, reason)
+		}
+		if miss.Failed != nil {
+			misses = append(misses, miss)
+		}
+	}
+	slices.SortStableFunc(misses, func(a, b Miss) int { return cmp.Or(len(a.Failed)-len(b.Failed), b.Held-a.Held) })
+	return misses
+}

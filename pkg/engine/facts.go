@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/internal/object"
+)
+
+// Facts supplies what a request does not carry. A thing that does not exist is
+// nil, not an error; an error means that the answer is unknown, and it fails
+// the decision. Names come from pods that the API server has yet to validate.
+// The engine never changes what it is given.
+type Facts interface {
+	// Namespace returns a namespace, or nil if it takes no part.
+	Namespace(ctx context.Context, name string) (*Namespace, error)
+	// Workload returns the workload that a reference names.
+	Workload(ctx context.Context, namespace string, ref Reference) (*Workload, error)
+	// ApplicationObject returns the settings on an operator's own resource.
+	ApplicationObject(ctx context.Context, resource schema.GroupResource, namespace, name string) (Settings, error)
+	// Release returns the Cozystack application of a lineage.
+	Release(ctx context.Context, namespace string, lineage Lineage) (*Release, error)
+	// Volume returns the volume that a claim is bound to, if it has node affinity.
+	Volume(ctx context.Context, namespace, claim string) (*Volume, error)
+	// Nodes returns the cluster's nodes, or nil if there is no cluster.
+	Nodes() *Nodes
+}
+
+// Labels is a compact, read-only set of labels.
+type Labels = match.Labels
+
+// LabelsOf returns the labels in a map.
+func LabelsOf(set map[string]string) Labels { return match.LabelsOf(set) }
+
+// Reference names an object in a pod's namespace.
+type Reference = object.Reference
+
+// Settings holds an object's "berth.dev/" keys, unparsed.
+type Settings = match.Labels
+
+// SettingsOf picks the settings out of annotations. Given several maps, a
+// later one wins.
+func SettingsOf(annotations ...map[string]string) Settings {
+	var settings []match.Label
+	for _, set := range annotations {
+		for key, value := range set {
+			if strings.HasPrefix(key, object.KeyPrefix) && !isBookkeeping(key) {
+				settings = append(settings, match.Label{Key: key, Value: value})
+			}
+		}
+	}
+	return match.Sorted(settings)
+}
+
+// Namespace is a namespace that takes part.
+type Namespace struct {
+	labels   Labels
+	settings Settings
+	// unknown is set when only the name is known.
+	unknown bool
+}
+
+// NewNamespace returns the facts about a namespace.
+func NewNamespace(name string, labels, annotations map[string]string) *Namespace {
+	return &Namespace{
+		labels:   LabelsOf(labels).With(corev1.LabelMetadataName, name),
+		settings: SettingsOf(labels, annotations),
+	}
+}
+
+// Workload is a Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob
+// or Argo Rollout.
+type Workload struct {
+	Settings Settings
+	// Controller is the zero Reference if it has none.
+	Controller Reference
+}
+
+// Lineage holds the values of Cozystack's three application labels.
+type Lineage struct {
+	Group, Kind, Name string
+}
+
+// LineageOf returns the lineage in a set of labels, if it is whole.
+func LineageOf(labels Labels) (Lineage, bool) {
+	lineage := Lineage{Name: labels.Get("apps.cozystack.io/application.name")}
+	if lineage.Name == "" {
+		return Lineage{}, false
+	}
+	lineage.Group = labels.Get("apps.cozystack.io/application.group")
+	lineage.Kind = labels.Get("apps.cozystack.io/application.kind")
+	return lineage, lineage.Group != "" && lineage.Kind != ""
+}
+
+// Release is the HelmRelease that stores a Cozystack application.
+type Release struct {
+	// Values holds spec.values.topologyPolicy and spec.values.nodeSelector,
+	// written as the settings of the same meaning.
+	Values Settings
+	// Annotations holds the application's own annotations, which are stronger.
+	Annotations Settings
+}
+
+// Volume is a PersistentVolume that only some nodes can reach.
+type Volume struct {
+	Name  string
+	Terms []corev1.NodeSelectorTerm
+}
+
+// Offline is the Facts of a run with no cluster. Every namespace takes part;
+// those not in the map have unknown labels. Nothing else exists.
+type Offline struct {
+	Namespaces map[string]*Namespace
+}
+
+// Namespace implements Facts.
+func (o Offline) Namespace(_ context.Context, name string) (*Namespace, error) {
+	if namespace := o.Namespaces[name]; namespace != nil {
+		return namespace, nil
+	}
+	return &Namespace{labels: Labels{{Key: corev1.LabelMetadataName, Value: name}}, unknown: true}, nil
+}
+
+// Workload implements Facts.
+func (Offline) Workload(context.Context, string, Reference) (*Workload, error) { return nil, nil }
+
+// ApplicationObject implements Facts.
+func (Offline) ApplicationObject(context.Context, schema.GroupResource, string, string) (Settings, error) {
+	return nil, nil
+}
+
+// Release implements Facts.
+func (Offline) Release(context.Context, string, Lineage) (*Release, error) { return nil, nil }
+
+// Volume implements Facts.
+func (Offline) Volume(context.Context, string, string) (*Volume, error) { return nil, nil }
+
+// Nodes implements Facts.
+func (Offline) Nodes() *Nodes { return nil }

@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/preset"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// maxClaims bounds the claims looked up for one pod: each may be a live read.
+const maxClaims = 64
+
+// guardPreset sets the form of a preset: its soft one, where the hard one could
+// keep the pod Pending for good. Enforced presets stay hard.
+func (r *run) guardPreset(ctx context.Context, p *presetInForce) error {
+	s := r.sources[p.source]
+	p.form = p.chosen
+	if s.enforced {
+		if p.chosen == ruleset.SingleZone {
+			r.clearWayFor(p)
+		}
+		return nil
+	}
+	p.params.Zoneless = p.chosen.ZoneLevel() && r.facts.Nodes().allLack(p.params.ZoneKey)
+	if !preset.Hard(p.chosen) {
+		return nil
+	}
+	if err := r.readVolumes(ctx); err != nil {
+		return err
+	}
+	soften := func(reason, cause string) {
+		p.form = preset.Soft(p.chosen)
+		r.guard(reason, "%s: %s softened to %s: %s", s.label, p.chosen, p.form, cause)
+	}
+	switch {
+	case len(r.volumes) > 0:
+		soften(reasonBoundVolume, "the pod's volume is already tied to some nodes")
+	case p.params.Zoneless:
+		soften(reasonNoZones, "no node has the label "+p.params.ZoneKey)
+	case p.chosen == ruleset.SingleZone:
+		if rivals := r.rivalsOf(p); len(rivals) > 0 {
+			soften(reasonZoneConflict, fmt.Sprintf("%s has %s", r.sources[rivals[0].Source].label, rivals[0].List))
+		}
+	}
+	return nil
+}
+
+// rivalsOf returns the entries that singleZone cannot be relied on to hold
+// beside. Any other required pod affinity is one: a single pod must match all
+// the terms, and a group's first pod must match them itself.
+func (r *run) rivalsOf(p *presetInForce) []*merge.Entry {
+	var rivals []*merge.Entry
+	for i := range r.merge.Entries {
+		e := &r.merge.Entries[i]
+		onZones := e.Key == p.params.ZoneKey
+		switch {
+		case !e.Live():
+		case e.List == merge.PodRequired && !e.Equal(&preset.Append(nil, p.chosen, &p.params)[0]),
+			e.List == merge.AntiRequired && onZones,
+			e.List == merge.Spread && onZones && e.Value == string(corev1.DoNotSchedule):
+			rivals = append(rivals, e)
+		}
+	}
+	return rivals
+}
+
+func (r *run) clearWayFor(p *presetInForce) {
+	for _, rival := range r.rivalsOf(p) {
+		rival.Settle(merge.Dropped, p.source)
+		r.guard(reasonZoneConflict, "%s: %s dropped: %s enforces %s", r.sources[rival.Source].label, rival.List, r.sources[p.source].label, p.chosen)
+	}
+}
+
+// readVolumes looks the pod's claims up, once. A stored template outlives any
+// such fact, so the guards wait for its pods.
+func (r *run) readVolumes(ctx context.Context) error {
+	if r.volumesRead || r.templateOnly {
+		return nil
+	}
+	r.volumesRead = true
+	claims := r.pod.Spec.Claims
+	for _, claim := range claims[:min(len(claims), maxClaims)] {
+		volume, err := r.facts.Volume(ctx, r.object.Namespace, claim)
+		if err != nil {
+			return fmt.Errorf("reading a claim's volume: %w", err)
+		}
+		if volume != nil && len(volume.Terms) > 0 {
+			r.volumes = append(r.volumes, merge.Volume{Name: volume.Name, Terms: volume.Terms, NodeNamed: r.facts.Nodes().named})
+		}
+	}
+	return nil
+}
+
+// checkUsableNode only warns, since an autoscaler may add the node.
+func (r *run) checkUsableNode() {
+	if !r.merge.InjectsNodeConstraint(r.own) || !r.facts.Nodes().allRefuse(r.after) {
+		return
+	}
+	r.guard(reasonNoUsableNode, "no schedulable node fits the pod's node selector, affinity and tolerations; sources: %s", printable(r.applied()))
+}

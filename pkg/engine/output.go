@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/rawjson"
+)
+
+// writePatch sets the patch that takes the pod, as it came, to r.after.
+func (r *run) writePatch() {
+	var patch rawjson.Patch
+	change := merge.Diff(r.fields.Items, r.after)
+	r.fields.Patch(&patch, r.pointer, &change)
+
+	var labels []match.Label
+	if r.addedGroup != "" || r.groupIsOurs() {
+		labels = []match.Label{{Key: GroupKey, Value: r.addedGroup}}
+	}
+	if r.record != nil {
+		// The record holds the way from the pod's own fields, not from our last output.
+		change = merge.Diff(r.before, r.after)
+	}
+	annotations := r.bookkeeping(&change)
+	r.pod.PatchMetadata(&patch, r.pointer, labels, annotations[:])
+	r.decision.Patch = patch.JSON()
+}
+
+// bookkeeping returns the annotations that Berth writes. An empty one is removed.
+func (r *run) bookkeeping(change *merge.Change) [3]match.Label {
+	var applied, dryRun, record string
+	if !r.silent() {
+		applied, dryRun = r.applied(), strings.Join(r.dryRuns, ",")
+		// Room for the largest record, so that a second pass comes to the same answer.
+		const keys = len(AppliedAnnotation + DryRunAnnotation + RecordAnnotation)
+		if !r.pod.HasRoomFor(keys+len(applied)+len(dryRun)+merge.MaxRecordSize, isBookkeeping) {
+			r.warn(reasonOverLimit, "the pod is placed, but its annotations leave no room for %s", AppliedAnnotation)
+			applied, dryRun = "", ""
+		} else if r.keepsRecord {
+			record = r.encodeRecord(change)
+		}
+	}
+	return [...]match.Label{{Key: AppliedAnnotation, Value: applied}, {Key: DryRunAnnotation, Value: dryRun}, {Key: RecordAnnotation, Value: record}}
+}
+
+func (r *run) encodeRecord(change *merge.Change) string {
+	record, whole := change.AppendRecord(make([]byte, 0, 512), r.addedGroup)
+	if !whole {
+		r.warn(reasonOverLimit, "%s is limited to %d bytes: some changes now count as the pod's own", RecordAnnotation, merge.MaxRecordSize)
+	}
+	return string(record)
+}
+
+// applied lists the sources, weakest first.
+func (r *run) applied() string {
+	labels := make([]string, 0, 8)
+	for i, s := range r.sources {
+		// An application has up to three sets of settings, under one label.
+		repeated := s.label == fromApplication && slices.ContainsFunc(r.sources[i+1:], func(later *source) bool { return later.label == s.label })
+		if i != r.own && !repeated {
+			labels = append(labels, s.label)
+		}
+	}
+	return strings.Join(labels, ",")
+}

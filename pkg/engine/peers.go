@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/preset"
+)
+
+// tuning merges topologyOptions and peerLabels by strength. What an enforced
+// rule asks for is tuned by enforced rules alone, or a tenant could blunt it.
+func (r *run) tuning(enforced bool) (options preset.Options, peerLabels []string) {
+	options = preset.Defaults()
+	for _, s := range r.sources {
+		if enforced && !s.enforced {
+			continue
+		}
+		options = options.With(&s.placement.options)
+		if len(s.placement.peerLabels) > 0 {
+			peerLabels = s.placement.peerLabels
+		}
+	}
+	return options, peerLabels
+}
+
+// peers returns a new selector of the pod's peers, or an empty one if it has no
+// usable label.
+func (r *run) peers(enforced bool) match.Selector {
+	labels := r.subject.Labels
+	if !enforced && labels.Get(GroupKey) != "" {
+		return match.Selector{match.SameAs(labels, GroupKey)}
+	}
+	_, keys := r.tuning(enforced)
+	if keys == nil {
+		return r.app.Peers()
+	}
+	if !slices.ContainsFunc(keys, labels.Has) {
+		return nil
+	}
+	peers := make(match.Selector, len(keys))
+	for i, key := range keys {
+		peers[i] = match.SameAs(labels, key)
+	}
+	return peers
+}
+
+// withoutTwin leaves a VM's migration twin, and so the pod itself, out of its peers.
+func (r *run) withoutTwin(peers match.Selector) (_ match.Selector, excludesSelf bool) {
+	twin, found := r.app.Twin()
+	if !found || slices.ContainsFunc(peers, func(req match.Requirement) bool { return req.Key == twin.Key }) {
+		return peers, false
+	}
+	return append(peers, match.Requirement{Key: twin.Key, Op: match.NotEquals, Value: twin.Value}), true
+}
+
+// ownRevision scopes peers to the pod's revision, so that two replicas on two
+// nodes can roll. A template has no hash yet, so its key is returned instead,
+// for matchLabelKeys.
+func (r *run) ownRevision(peers match.Selector) (_ match.Selector, templateKey string) {
+	switch key := r.top.revisionLabel(); {
+	case key == "":
+		return peers, ""
+	case r.object.Kind == r.top.Kind:
+		return peers.Without(key), key
+	case r.subject.Labels.Has(key):
+		return append(peers, match.SameAs(r.subject.Labels, key)), ""
+	default:
+		return peers, ""
+	}
+}
+
+// addOpenItems gives the pod's peers to a source's items that have no selector.
+func (r *run) addOpenItems(position int, open []merge.OpenItem) {
+	s := r.sources[position]
+	for i := range open {
+		peers := r.peers(s.enforced)
+		if len(peers) == 0 {
+			if !r.merge.Replaces(open[i].List(), position) {
+				r.warn(reasonNoPeers, "%s: %s skipped: the pod has no label that identifies its peers", s.label, open[i].List())
+			}
+			continue
+		}
+		if open[i].Repels() {
+			peers, _ = r.withoutTwin(peers)
+		}
+		r.merge.Add(position, open[i].With(selectorJSON(peers.Without(open[i].LabelKeys...))))
+	}
+}
+
+func selectorJSON(selector match.Selector) []byte {
+	return selector.Normalize().AppendJSON(make([]byte, 0, 192))
+}

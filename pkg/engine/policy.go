@@ -1,0 +1,177 @@
+// Package engine decides where a pod may run. It does no I/O: what a request
+// does not carry comes through Facts. The webhook and every command call it.
+//
+// A decision flows one way: recognise the pod, gather the sources that speak
+// for it, merge what they say with the pod's own fields, and write a patch.
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/internal/catalog"
+	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// Policy is compiled rulesets. It never changes, so goroutines may share it.
+type Policy struct {
+	// rules is ordered from weakest to strongest; index holds their matchers.
+	rules []*rule
+	index *match.Index
+	// namespaceRules are those that test a namespace's labels.
+	namespaceRules []*rule
+	profiles       map[string]*profile
+	catalog        *catalog.Catalog
+	// selectorKeys are those that an application may set. Nil is any.
+	selectorKeys []string
+}
+
+type rule struct {
+	source
+	name     string
+	priority int32
+	matcher  match.Matcher
+	dryRun   bool
+	template bool
+	// namesDaemonSet is set if match.kinds holds DaemonSet.
+	namesDaemonSet bool
+}
+
+type profile struct {
+	source
+	// allow says where applications may choose it, if offered is set.
+	allow   match.Matcher
+	offered bool
+}
+
+// Compile builds a policy from rulesets that package ruleset has validated,
+// given in their order of strength: by ConfigMap name, key and position.
+func Compile(rulesets []ruleset.Ruleset) (*Policy, error) {
+	p := &Policy{profiles: map[string]*profile{}}
+	var applications []ruleset.Application
+	for i := range rulesets {
+		if err := p.add(&rulesets[i]); err != nil {
+			return nil, err
+		}
+		applications = append(applications, rulesets[i].Applications...)
+	}
+
+	slices.SortStableFunc(p.rules, compareStrength)
+	matchers := make([]match.Matcher, len(p.rules))
+	for i, r := range p.rules {
+		matchers[i] = r.matcher
+		if slices.ContainsFunc(r.matcher, testsNamespaceLabel) {
+			p.namespaceRules = append(p.namespaceRules, r)
+		}
+	}
+	p.index = match.NewIndex(matchers)
+
+	var err error
+	if p.catalog, err = catalog.New(applications); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Rules returns the names of the rules, from weakest to strongest.
+func (p *Policy) Rules() []string {
+	names := make([]string, len(p.rules))
+	for i, r := range p.rules {
+		names[i] = r.name
+	}
+	return names
+}
+
+func (p *Policy) add(set *ruleset.Ruleset) error {
+	for i := range set.Rules {
+		compiled, err := compileRule(&set.Rules[i])
+		if err != nil {
+			return fmt.Errorf("%s: rule %q: %w", set.Rules[i].Position, set.Rules[i].Name, err)
+		}
+		p.rules = append(p.rules, compiled)
+	}
+	for i := range set.Profiles {
+		compiled, err := compileProfile(&set.Profiles[i])
+		if err != nil {
+			return fmt.Errorf("%s: profile %q: %w", set.Profiles[i].Position, set.Profiles[i].Name, err)
+		}
+		p.profiles[set.Profiles[i].Name] = compiled
+	}
+	if set.AppSettings != nil {
+		p.selectorKeys = slices.Clone(set.AppSettings.NodeSelectorKeys)
+	}
+	return nil
+}
+
+func compareStrength(a, b *rule) int {
+	switch {
+	case a.enforced == b.enforced:
+		return cmp.Compare(a.priority, b.priority)
+	case a.enforced:
+		return 1
+	default:
+		return -1
+	}
+}
+
+func compileRule(from *ruleset.Rule) (*rule, error) {
+	placed, err := compilePlacement(&from.Placement)
+	if err != nil {
+		return nil, err
+	}
+	matcher, err := compileMatch(&from.Match)
+	if err != nil {
+		return nil, err
+	}
+	return &rule{
+		source:         source{label: "rule/" + from.Name, position: from.Position, enforced: from.Enforce, placement: placed},
+		name:           from.Name,
+		priority:       from.Priority,
+		matcher:        matcher,
+		dryRun:         from.DryRun,
+		template:       from.Target == ruleset.TargetTemplate,
+		namesDaemonSet: slices.Contains(from.Match.Kinds, kindDaemonSet),
+	}, nil
+}
+
+func compileProfile(from *ruleset.Profile) (*profile, error) {
+	placed, err := compilePlacement(&from.Placement)
+	if err != nil {
+		return nil, err
+	}
+	compiled := &profile{source: source{label: "profile/" + from.Name, position: from.Position, placement: placed}}
+	if from.Allow != nil {
+		compiled.offered = true
+		compiled.allow, err = compileMatch(&ruleset.Match{Namespaces: from.Allow.Namespaces, NamespaceSelector: from.Allow.NamespaceSelector})
+	}
+	return compiled, err
+}
+
+func compileMatch(from *ruleset.Match) (match.Matcher, error) {
+	pods, err := match.SelectorOf(from.Selector)
+	if err != nil {
+		return nil, err
+	}
+	namespaces, err := match.SelectorOf(from.NamespaceSelector)
+	if err != nil {
+		return nil, err
+	}
+	return match.Matcher{}.
+		WithValues(match.Application, from.Application).
+		WithValues(match.Role, from.Role).
+		WithValues(match.Instance, from.Instance).
+		WithValues(match.Kind, from.Kinds).
+		WithNamespaces(from.Namespaces).
+		WithSelector(match.PodLabel, pods).
+		WithSelector(match.NamespaceLabel, namespaces), nil
+}
+
+// testsNamespaceLabel reports whether a condition needs more of a namespace
+// than its name.
+func testsNamespaceLabel(c match.Condition) bool {
+	return c.On == match.NamespaceLabel && c.Key != corev1.LabelMetadataName
+}

@@ -1,0 +1,218 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/object"
+	"github.com/berth-k8s/berth/pkg/internal/suggest"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// Settings are a tenant's input, so what they can cost is bounded.
+const (
+	maxSettingItems = 32
+	maxProblems     = 8
+	maxListed       = 20
+)
+
+// problem is a fault in one setting.
+type problem struct {
+	key, fault string
+	// word is the part at fault, and choices are the words open in its place.
+	// Nil choices are not a closed set.
+	word    string
+	choices []string
+}
+
+func (p *problem) brief() string {
+	text := fmt.Sprintf("%s: %s", printable(p.key), p.fault)
+	if meant, found := suggest.Closest(p.word, p.choices); found && meant != p.word {
+		text += fmt.Sprintf(" (did you mean %q?)", meant)
+	}
+	return text
+}
+
+func (p *problem) withChoices() string {
+	switch {
+	case p.choices == nil:
+		return p.brief()
+	case len(p.choices) == 0:
+		return p.brief() + "; there are no choices here"
+	case len(p.choices) > maxListed:
+		return fmt.Sprintf("%s; choose from %s and %d more", p.brief(), strings.Join(p.choices[:maxListed], ", "), len(p.choices)-maxListed)
+	default:
+		return p.brief() + "; choose from " + strings.Join(p.choices, ", ")
+	}
+}
+
+// parser reads one object's settings into a choice.
+type parser struct {
+	run      *run
+	choice   choice
+	problems []problem
+}
+
+// report takes a function, so that only the problems shown cost anything.
+func (p *parser) report(describe func() problem) {
+	if p.run.problems++; p.run.problems <= maxProblems {
+		p.problems = append(p.problems, describe())
+	}
+}
+
+func (p *parser) reportf(key, format, word string) {
+	p.report(func() problem { return problem{key: key, fault: fmt.Sprintf(format, word)} })
+}
+
+// checkKey reports whether a key is a setting's.
+func (p *parser) checkKey(key string) bool {
+	plain := withoutRole(key)
+	if slices.Contains(settingKeys, plain) {
+		return true
+	}
+	p.report(func() problem {
+		if plain == EnabledLabel {
+			return problem{key: key, fault: "this is a namespace's label; to opt out, set " + IgnoreKey + `: "true"`}
+		}
+		var names []string
+		for _, known := range settingKeys {
+			names = append(names, strings.TrimPrefix(known, object.KeyPrefix))
+		}
+		return problem{key: key, fault: "unknown setting", word: strings.TrimPrefix(plain, object.KeyPrefix), choices: names}
+	})
+	return false
+}
+
+// parse reads a setting, and reports false if none of it could be used. An
+// empty value is usable, and asks for nothing.
+func (p *parser) parse(key, value string) bool {
+	value = strings.TrimSpace(value)
+	if value == "" {
+		return true
+	}
+	switch withoutRole(key) {
+	case TopologyPolicyKey:
+		return p.parsePresets(key, value)
+	case ProfileKey:
+		return p.parseList(key, value, p.parseProfile)
+	case NodeSelectorKey:
+		return p.parseList(key, value, p.parsePair)
+	case GroupKey:
+		if len(content.IsLabelValue(value)) > 0 {
+			p.reportf(key, "%.64q is not a label value: use up to 63 letters, digits, '-', '_' or '.'", value)
+			return false
+		}
+		p.choice.group = value
+	default:
+		if value != "true" && value != "false" {
+			p.report(func() problem {
+				return problem{key, fmt.Sprintf("%.64q is not a boolean", value), value, []string{"true", "false"}}
+			})
+			return false
+		}
+		p.choice.ignore = new(value == "true")
+	}
+	return true
+}
+
+func (p *parser) parseList(key, value string, parseItem func(key, item string) bool) (used bool) {
+	if strings.Count(value, ",") >= maxSettingItems {
+		p.report(func() problem { return problem{key: key, fault: fmt.Sprintf("more than %d items", maxSettingItems)} })
+		return false
+	}
+	for item := range strings.SplitSeq(value, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			used = parseItem(key, item) || used
+		}
+	}
+	return used
+}
+
+func (p *parser) parsePresets(key, value string) bool {
+	var chosen placement
+	clash := false
+	used := p.parseList(key, value, func(_, item string) bool {
+		next := ruleset.Preset(item)
+		if !next.ZoneLevel() && !next.NodeLevel() {
+			p.report(func() problem { return problem{key, fmt.Sprintf("unknown preset %.64q", item), item, presetNames()} })
+			return false
+		}
+		clash = clash || next.ZoneLevel() && chosen.zone != "" && chosen.zone != next ||
+			next.NodeLevel() && chosen.node != "" && chosen.node != next
+		chosen.choose(next)
+		return true
+	})
+	if clash {
+		p.reportf(key, "%.64q clashes: give at most one zone preset and one node preset, or none alone", value)
+		return false
+	}
+	p.choice.placement.zone, p.choice.placement.node = chosen.zone, chosen.node
+	return used
+}
+
+func presetNames() []string {
+	var names []string
+	for _, known := range ruleset.Presets() {
+		names = append(names, string(known))
+	}
+	return names
+}
+
+func (p *parser) parseProfile(key, name string) bool {
+	profiles := p.run.policy.profiles
+	found := profiles[name]
+	if found != nil && p.mayChoose(found) {
+		p.choice.profiles = append(p.choice.profiles, found)
+		return true
+	}
+	p.report(func() problem {
+		format := "unknown profile %.64q"
+		if found != nil && p.run.lacksLabelsFor(found.allow) {
+			format = "profile %q needs the namespace's labels, which are not known"
+		} else if found != nil {
+			format = "profile %q is not allowed in this namespace"
+		}
+		open := slices.AppendSeq([]string{}, maps.Keys(profiles))
+		open = slices.DeleteFunc(open, func(other string) bool { return !p.mayChoose(profiles[other]) })
+		slices.Sort(open)
+		return problem{key, fmt.Sprintf(format, name), name, open}
+	})
+	return false
+}
+
+func (p *parser) mayChoose(candidate *profile) bool {
+	return p.choice.label == fromNamespace ||
+		candidate.offered && !p.run.lacksLabelsFor(candidate.allow) && candidate.allow.Matches(&p.run.subject)
+}
+
+func (p *parser) parsePair(key, pair string) bool {
+	label, value, found := strings.Cut(pair, "=")
+	label, value = strings.TrimSpace(label), strings.TrimSpace(value)
+	allowed, items := p.run.policy.selectorKeys, p.choice.placement.items
+	earlier := slices.IndexFunc(items, func(it merge.Item) bool { return it.Key == label })
+	switch {
+	case !found:
+		p.reportf(key, "%.64q is not KEY=VALUE", pair)
+	case len(content.IsLabelKey(label)) > 0:
+		p.reportf(key, "%.64q is not a label key", label)
+	case len(content.IsLabelValue(value)) > 0:
+		p.reportf(key, "%.64q is not a label value", value)
+	case allowed != nil && p.choice.label != fromNamespace && !slices.Contains(allowed, label):
+		p.report(func() problem {
+			return problem{key, fmt.Sprintf("applications may not select on %.64q", label), label, allowed}
+		})
+	case earlier >= 0 && items[earlier].Value != value:
+		p.reportf(key, "%.64q is given two values", label)
+	case earlier >= 0:
+		return true
+	default:
+		p.choice.placement.items = append(items, merge.Item{List: merge.NodeSelector, Key: label, Value: value})
+		return true
+	}
+	return false
+}
