@@ -72,8 +72,8 @@ type entry struct {
 
 func (f *fileParser) document(doc document.Document) {
 	f.lines, f.firstLine = bytes.Split(doc.Text, []byte("\n")), doc.Line
-	for object, t := range document.Objects(doc.Root) {
-		switch kind := t.Kind; {
+	for o := range document.Objects(doc.Root) {
+		switch object, kind := o.Node, o.Kind; {
 		case kind == "ConfigMap":
 			f.configMap(object)
 		case strings.EqualFold(kind, "ConfigMap"):

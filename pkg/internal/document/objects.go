@@ -3,6 +3,8 @@ package document
 import (
 	"cmp"
 	"iter"
+	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -13,32 +15,41 @@ type Type struct {
 	APIVersion, Kind string
 }
 
+// Object is a Kubernetes object in a document.
+type Object struct {
+	// Type is the object's own, or the one that a list such as PodList implies.
+	Type
+	Node *yaml.Node
+	// Path holds the keys and indexes that lead to Node from the root.
+	Path []string
+}
+
 // Objects yields the objects in a document: the root itself, or the items of a
-// List, a typed list or a bare array. With each comes its type, which the
-// items of a typed list such as PodList need not state.
-func Objects(root *yaml.Node) iter.Seq2[*yaml.Node, Type] {
-	return func(yield func(*yaml.Node, Type) bool) {
-		yieldObjects(root, Type{}, yield)
+// List, a typed list or a bare array.
+func Objects(root *yaml.Node) iter.Seq[Object] {
+	return func(yield func(Object) bool) {
+		yieldObjects(Object{Node: root}, yield)
 	}
 }
 
-func yieldObjects(n *yaml.Node, implied Type, yield func(*yaml.Node, Type) bool) bool {
-	own := Type{APIVersion: cmp.Or(Text(n, "apiVersion"), implied.APIVersion), Kind: cmp.Or(Text(n, "kind"), implied.Kind)}
-	items := n
-	if itemKind, isList := strings.CutSuffix(own.Kind, "List"); isList && Get(n, "items") != nil {
-		items, implied = Get(n, "items"), Type{}
+func yieldObjects(o Object, yield func(Object) bool) bool {
+	o.APIVersion = cmp.Or(Text(o.Node, "apiVersion"), o.APIVersion)
+	o.Kind = cmp.Or(Text(o.Node, "kind"), o.Kind)
+	items, path, implied := o.Node, o.Path, Type{}
+	if itemKind, isList := strings.CutSuffix(o.Kind, "List"); isList && Get(o.Node, "items") != nil {
+		items, path = Get(o.Node, "items"), append(slices.Clip(path), "items")
 		if itemKind != "" && itemKind != "Resource" {
-			implied = Type{APIVersion: own.APIVersion, Kind: itemKind}
+			implied = Type{APIVersion: o.APIVersion, Kind: itemKind}
 		}
 	}
 	if IsNull(items) {
 		return true
 	}
 	if items.Kind != yaml.SequenceNode {
-		return yield(n, own)
+		return yield(o)
 	}
-	for _, item := range items.Content {
-		if !yieldObjects(Resolve(item), implied, yield) {
+	for i, item := range items.Content {
+		if !yieldObjects(Object{Type: implied, Node: Resolve(item), Path: append(slices.Clip(path), strconv.Itoa(i))}, yield) {
 			return false
 		}
 	}

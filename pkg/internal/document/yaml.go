@@ -16,13 +16,13 @@ func split(text []byte) iter.Seq[Document] {
 	return func(yield func(Document) bool) {
 		start, startLine, offset, number, ended := 0, 1, 0, 1, false
 		for line := range bytes.Lines(text) {
-			if offset > start && (ended || isMarker(line, "---")) {
+			if offset > start && (ended || IsMarker(line, "---")) {
 				if !yield(Document{Text: text[start:offset], Line: startLine}) {
 					return
 				}
 				start, startLine = offset, number
 			}
-			ended = isMarker(line, "...")
+			ended = IsMarker(line, "...")
 			offset += len(line)
 			number++
 		}
@@ -32,7 +32,8 @@ func split(text []byte) iter.Seq[Document] {
 	}
 }
 
-func isMarker(line []byte, marker string) bool {
+// IsMarker reports whether a line starts with the marker "---" or "...".
+func IsMarker(line []byte, marker string) bool {
 	rest, found := bytes.CutPrefix(line, []byte(marker))
 	return found && (len(rest) == 0 || rest[0] == ' ' || rest[0] == '\t' || rest[0] == '\n')
 }
@@ -40,7 +41,7 @@ func isMarker(line []byte, marker string) bool {
 // isBlank reports whether text has only markers, comments and directives.
 func isBlank(text []byte) bool {
 	for line := range bytes.Lines(text) {
-		if isMarker(line, "---") || isMarker(line, "...") {
+		if IsMarker(line, "---") || IsMarker(line, "...") {
 			line = line[len("---"):]
 		}
 		line = bytes.TrimSpace(line)

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"bytes"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -11,8 +13,8 @@ import (
 	"github.com/berth-k8s/berth/pkg/internal/document"
 )
 
-// textFields hold only strings in a pod's metadata and scheduling fields.
-var textFields = []string{"name", "namespace", "labels", "annotations", "nodeSelector", "matchLabels", "key", "value", "values"}
+// textFields hold only strings, tolerationSeconds aside, in a pod's metadata and scheduling fields.
+var textFields = []string{"name", "namespace", "labels", "annotations", "nodeSelector", "tolerations", "matchLabels", "matchExpressions", "matchFields"}
 
 // JSON returns the object as kubectl would send it, but for one thing: an
 // unquoted true or 1.10 where a label is due is a string, as typed.
@@ -27,8 +29,14 @@ func (o *Object) JSON() []byte {
 	return jsonWriter{labelsAsText: o.HasPod() || o.IsNamespace()}.append(nil, &n, false)
 }
 
+// stringNode returns a string that kubectl too reads as one. The encoder quotes
+// "true" and "1" by itself, but not what only YAML 1.1 takes for another type.
 func stringNode(value string) *yaml.Node {
-	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+	if _, isBool := document.Bool(n); isBool || value == "<<" {
+		n.Style = yaml.DoubleQuotedStyle
+	}
+	return n
 }
 
 type jsonWriter struct {
@@ -69,7 +77,8 @@ func (w jsonWriter) appendMapping(out []byte, n *yaml.Node, asText bool) []byte 
 			out = append(out, ',')
 		}
 		out = append(appendString(out, name), ':')
-		out = w.append(out, values[name], asText || w.labelsAsText && slices.Contains(textFields, name))
+		text := asText && name != "tolerationSeconds" || w.labelsAsText && slices.Contains(textFields, name)
+		out = w.append(out, values[name], text)
 	}
 	return append(out, '}')
 }
@@ -107,4 +116,37 @@ func appendString(out []byte, value string) []byte {
 	// The only error is for invalid UTF-8, which is then replaced.
 	out, _ = jsontext.AppendQuote(out, value)
 	return out
+}
+
+// toJSON returns a value as kubectl would read it.
+func toJSON(n *yaml.Node) []byte {
+	return jsonWriter{}.append(nil, document.Resolve(n), false)
+}
+
+func sameValue(a, b *yaml.Node) bool {
+	return bytes.Equal(toJSON(a), toJSON(b))
+}
+
+// fromJSON returns a tree with no quotes, positions or comments.
+func fromJSON(value []byte) (*yaml.Node, error) {
+	var reader document.Reader
+	docs, errs := reader.Read(slices.Concat([]byte("["), value, []byte("]")))
+	if len(errs) > 0 {
+		return nil, errs[0]
+	}
+	if len(docs[0].Root.Content) != 1 {
+		return nil, errors.New("not one JSON value")
+	}
+	return unstyled(docs[0].Root.Content[0]), nil
+}
+
+func unstyled(n *yaml.Node) *yaml.Node {
+	bare := &yaml.Node{Kind: n.Kind, Tag: n.Tag, Value: n.Value}
+	for _, child := range n.Content {
+		bare.Content = append(bare.Content, unstyled(child))
+	}
+	if n.Tag == "!!str" {
+		bare.Style = stringNode(n.Value).Style
+	}
+	return bare
 }

@@ -30,7 +30,8 @@ type Stream struct {
 // part is one document of a stream.
 type part struct {
 	document.Document
-	patched bool
+	// edit is nil until an object in the document is patched.
+	edit *edit
 }
 
 // Object is one Kubernetes object. Namespace and Name may be empty.
@@ -41,6 +42,8 @@ type Object struct {
 
 	node *yaml.Node
 	part *part
+	// path leads to node from the part's root.
+	path []string
 }
 
 // Parse reads a YAML or JSON stream. Its error has a line for each problem, as
@@ -55,14 +58,16 @@ func Parse(source string, data []byte) (*Stream, error) {
 	for _, doc := range docs {
 		p := &part{Document: doc}
 		stream.parts = append(stream.parts, p)
-		for node, t := range document.Objects(doc.Root) {
+		for found := range document.Objects(doc.Root) {
+			node := found.Node
 			object := &Object{
-				APIVersion: t.APIVersion,
-				Kind:       t.Kind,
+				APIVersion: found.APIVersion,
+				Kind:       found.Kind,
 				Namespace:  document.Text(node, "metadata", "namespace"),
 				Name:       document.Text(node, "metadata", "name"),
 				Position:   fmt.Sprintf("%s:%d:%d", source, node.Line, node.Column),
 				node:       node,
+				path:       found.Path,
 				part:       p,
 			}
 			if problem := object.check(); problem != nil {

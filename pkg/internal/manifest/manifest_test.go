@@ -1,0 +1,136 @@
+package manifest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	kubeyaml "sigs.k8s.io/yaml"
+)
+
+func mustParse(t *testing.T, text string) *Stream {
+	t.Helper()
+	stream, err := Parse("in.yaml", []byte(text))
+	require.NoError(t, err, text)
+	return stream
+}
+
+func mustYAML(t *testing.T, stream *Stream) string {
+	t.Helper()
+	text, err := stream.YAML()
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestParseFindsTheObjectsInAnyContainer(t *testing.T) {
+	const (
+		a = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}}`
+		b = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "b"}}`
+	)
+	for name, input := range map[string]string{
+		"YAML stream":   "# top\n---\n" + a + "\n---\n---\n" + b + "\n...\n",
+		"JSON stream":   a + b,
+		"JSON with ---": a + "\n---\n" + b,
+		"array":         "[" + a + "," + b + "]",
+		"List":          "apiVersion: v1\nkind: List\nitems:\n- " + a + "\n- " + b,
+		"nested List":   "kind: List\nitems:\n- " + a + "\n- kind: List\n  items: [" + b + "]\n- kind: List\n  items:\n",
+		"typed list":    "apiVersion: v1\nkind: PodList\nitems:\n- metadata: {name: a}\n- metadata: {name: b}\n",
+		"ResourceList":  "apiVersion: config.kubernetes.io/v1\nkind: ResourceList\nitems: [" + a + "," + b + "]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects := mustParse(t, input).Objects
+			require.Len(t, objects, 2)
+			assert.JSONEq(t, a, string(objects[0].JSON()))
+			assert.JSONEq(t, b, string(objects[1].JSON()))
+			assert.Equal(t, "Pod/b", objects[1].String())
+		})
+	}
+}
+
+func TestParseNamesTheLineAndTheFix(t *testing.T) {
+	for input, want := range map[string]string{
+		"Thank you for installing\n":           `in.yaml:1:1: "Thank you for installing" is not a Kubernetes object; remove it, or make it a comment`,
+		"replicas: 2\n":                        "in.yaml:1:1: not a Kubernetes object; it needs apiVersion and kind",
+		"apiVersion: v1\nKind: Pod\n":          `in.yaml:2:1: "Kind" has the wrong letter case; write "kind"`,
+		"apiVersion: apps/v1\nkind: daemonset": "in.yaml:1:1: wrong letter case; write apiVersion: apps/v1 and kind: DaemonSet",
+		"apiVersion: apps/v1\nkind: Deployment\nspec:\n  template:\n    spec:\n      nodeselector: {}\n": `in.yaml:6:7: "nodeselector" has the wrong letter case; write "nodeSelector"`,
+		podHeader + "metadata: {name: a}\n" + podHeader + "metadata: {name: b}\n":                        `in.yaml:6:1: metadata is also on line 3; put "---" between two objects`,
+		podHeader + "---\nspec:\n\thostname: a\n":                                                        "in.yaml:5:1: indented with a tab; YAML needs plain spaces",
+	} {
+		_, err := Parse("in.yaml", []byte(input))
+		assert.EqualError(t, err, want)
+	}
+}
+
+func TestParseLimits(t *testing.T) {
+	_, err := Parse("in.yaml", make([]byte, MaxSize+1))
+	assert.EqualError(t, err, "in.yaml: is over the limit of 64 MiB; split it")
+
+	_, err = Parse("in.yaml", []byte(strings.Repeat("---\nword\n", maxErrors+3)))
+	require.Error(t, err)
+	assert.Equal(t, []string{"and 3 more"}, strings.Split(err.Error(), "\n")[maxErrors:])
+}
+
+func TestJSONReadsScalarsAsKubectlDoes(t *testing.T) {
+	const input = podHeader + `spec:
+  values: [1, -1.5, 1e3, 0644, 0x1F, .5, 1_000, yes, Off, "yes", ~, 2024-01-02, "a\tb", 12:30, !!str 1]
+  twice: 1
+  twice: 2
+`
+	want, err := kubeyaml.YAMLToJSON([]byte(input))
+	require.NoError(t, err)
+	assert.JSONEq(t, string(want), string(mustParse(t, input).Objects[0].JSON()))
+}
+
+func TestJSONReadsLabelValuesAsTyped(t *testing.T) {
+	object := mustParse(t, podHeader+`metadata:
+  labels: {a: true, b: 1.10, c: 010, d: no}
+spec:
+  tolerations: [{value: true, tolerationSeconds: 5}]
+  onExitCodes: {values: [1]}
+`).Objects[0]
+	assert.JSONEq(t, `{"apiVersion": "v1", "kind": "Pod",
+		"metadata": {"labels": {"a": "true", "b": "1.10", "c": "010", "d": "no"}},
+		"spec": {"tolerations": [{"value": "true", "tolerationSeconds": 5}], "onExitCodes": {"values": [1]}}}`, string(object.JSON()))
+	assert.Equal(t, map[string]string{"a": "true", "b": "1.10", "c": "010", "d": "no"}, object.Labels())
+}
+
+func TestHasPod(t *testing.T) {
+	for input, want := range map[string]bool{
+		podHeader + "spec: {}": true,
+		"apiVersion: batch/v1\nkind: CronJob\nspec: {jobTemplate: {spec: {template: {spec: {}}}}}": true,
+		"apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nspec: {template: {spec: {}}}":           false,
+		"apiVersion: argoproj.io/v1alpha1\nkind: Rollout\nspec: {workloadRef: {name: a}}":          false,
+		"apiVersion: v1\nkind: Service\nspec: {}":                                                  false,
+	} {
+		assert.Equal(t, want, mustParse(t, input).Objects[0].HasPod(), input)
+	}
+}
+
+func TestYAMLOfAnUnpatchedStreamIsTheInput(t *testing.T) {
+	const input = "%YAML 1.2\n# licence\n\n--- # first\n" + podHeader + "spec:   {a:  1}\n...\n" + podHeader + "---\n---\n# only a comment\n"
+	assert.Equal(t, input, mustYAML(t, mustParse(t, input)))
+}
+
+func TestYAMLOfJSONIsBlockStyleWithStringsKept(t *testing.T) {
+	stream := mustParse(t, `{"apiVersion": "v1", "kind": "Pod", "spec": {"on": ["no", "1", "\ud83d\ude00", 1, null]}}
+		{"apiVersion": "v1", "kind": "Pod"}`)
+	assert.Equal(t, podHeader+"spec:\n  \"on\":\n  - \"no\"\n  - \"1\"\n  - \"\\U0001F600\"\n  - 1\n  - null\n---\n"+podHeader, mustYAML(t, stream))
+}
+
+func TestJSONOfAStreamIsOneValue(t *testing.T) {
+	const pod = `{"apiVersion": "v1", "kind": "Pod"}`
+	const resourceList = `{"kind": "ResourceList", "items": [` + pod + `], "functionConfig": {"a": 1}}`
+	for input, want := range map[string]string{
+		podHeader:                            pod,
+		podHeader + "---\n" + podHeader:      `{"apiVersion": "v1", "kind": "List", "items": [` + pod + `,` + pod + `]}`,
+		"kind: List\nitems: [" + pod + "]\n": `{"apiVersion": "v1", "kind": "List", "items": [` + pod + `]}`,
+		"# nothing\n":                        `{"apiVersion": "v1", "kind": "List", "items": []}`,
+		resourceList:                         resourceList,
+	} {
+		got, err := mustParse(t, input).JSON()
+		require.NoError(t, err)
+		assert.JSONEq(t, want, string(got))
+	}
+}
