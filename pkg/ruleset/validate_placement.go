@@ -8,6 +8,9 @@ import (
 	"github.com/berth-k8s/berth/pkg/internal/document"
 )
 
+// maxPlacementSize keeps a placed pod far below the size that etcd refuses.
+const maxPlacementSize = 64 << 10
+
 var (
 	replaceable = []Field{
 		FieldNodeSelector, FieldTolerations, FieldNodeAffinity, FieldPodAffinity, FieldPodAntiAffinity, FieldTopologySpreadConstraints,
@@ -20,6 +23,12 @@ var (
 )
 
 func (v *validator) placement(p *Placement, at *path) {
+	stored := corev1.PodSpec{
+		NodeSelector: p.NodeSelector, Tolerations: p.Tolerations, Affinity: p.Affinity, TopologySpreadConstraints: p.TopologySpreadConstraints,
+	}
+	if stored.Size() > maxPlacementSize {
+		v.invalid(at, "would add more than %d KiB to a pod; label the nodes, and select that label", maxPlacementSize>>10)
+	}
 	v.labelSet(p.NodeSelector, at.field("nodeSelector"))
 	for i := range p.Tolerations {
 		v.toleration(&p.Tolerations[i], at.field("tolerations").item(i))
