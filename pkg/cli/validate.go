@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-k8s/berth/pkg/internal/lint"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -67,7 +68,9 @@ func validateFiles(cmd *cobra.Command, files []string) validateReport {
 		all = append(all, rulesets...)
 	}
 	report.addError(ruleset.CheckTogether(all))
-	report.Valid = len(report.Errors) == 0
+	if report.Valid = len(report.Errors) == 0; report.Valid {
+		report.Warnings = lint.Check(all)
+	}
 	for _, rs := range all {
 		report.Rules += len(rs.Rules)
 		report.Profiles += len(rs.Profiles)

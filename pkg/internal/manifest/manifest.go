@@ -19,7 +19,7 @@ const (
 	maxErrors = 20
 )
 
-// Stream is the content of one file.
+// Stream is the content of one or more files.
 type Stream struct {
 	// Objects are in the file's order, with each List replaced by its items.
 	Objects []*Object
@@ -80,6 +80,11 @@ func Parse(source string, data []byte) (*Stream, error) {
 		return nil, joinProblems(source, problems)
 	}
 	return stream, nil
+}
+
+// Append adds another file's content to the stream.
+func (s *Stream) Append(other *Stream) {
+	s.Objects, s.parts = append(s.Objects, other.Objects...), append(s.parts, other.parts...)
 }
 
 func joinProblems(source string, problems []*document.Error) error {

@@ -22,8 +22,10 @@ func (s *Stream) YAML() ([]byte, error) {
 		if err != nil {
 			return nil, fmt.Errorf("writing the document at line %d: %w", p.Line, err)
 		}
-		if p.JSON && len(out) > 0 {
-			out = append(out, separator+"\n"...)
+		if startsStream := p.JSON || p.Line == 1; startsStream && len(out) > 0 && len(text) > 0 {
+			if out = withNewline(out); !document.IsMarker(text, separator) {
+				out = append(out, separator+"\n"...)
+			}
 		}
 		out = append(out, text...)
 	}

@@ -1,0 +1,111 @@
+// Package lint finds likely mistakes in rulesets that are valid.
+package lint
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// finding is a warning without its position. Its field is relative to a rule or
+// a profile.
+type finding struct{ field, detail string }
+
+// Check returns warnings about rulesets that are used together.
+func Check(rulesets []ruleset.Ruleset) []ruleset.Error {
+	known := knownRoles(rulesets)
+	warnings := []ruleset.Error{}
+	add := func(at ruleset.Position, parent string, findings ...[]finding) {
+		for _, f := range slices.Concat(findings...) {
+			warnings = append(warnings, ruleset.Error{Position: at, Field: parent + f.field, Detail: f.detail})
+		}
+	}
+	for _, rs := range rulesets {
+		for i, rule := range rs.Rules {
+			add(rule.Position, fmt.Sprintf("rules[%d]", i),
+				known.unknownRoles(rule.Match), neverMatches(rule.Match), evadable(rule), doesNothing(rule), fitsNoNode(rule.Placement))
+		}
+		for i, profile := range rs.Profiles {
+			add(profile.Position, fmt.Sprintf("profiles[%d]", i), fitsNoNode(profile.Placement))
+		}
+	}
+	return warnings
+}
+
+func neverMatches(match ruleset.Match) []finding {
+	var findings []finding
+	if key, found := contradiction(requirementsOf(match.Selector)); found {
+		findings = append(findings, finding{".match.selector",
+			fmt.Sprintf("can never match: its conditions on %s contradict each other; for either of two values, use one In", key)})
+	}
+	requirements := requirementsOf(match.NamespaceSelector)
+	if len(match.Namespaces) > 0 && !strings.Contains(strings.Join(match.Namespaces, ""), "*") {
+		requirements = append(requirements, requirement{corev1.LabelMetadataName, metav1.LabelSelectorOpIn, match.Namespaces})
+	}
+	notSystem := requirement{corev1.LabelMetadataName, metav1.LabelSelectorOpNotIn, []string{metav1.NamespaceSystem}}
+	if key, found := contradiction(requirements); found {
+		findings = append(findings, finding{".match.namespaceSelector",
+			fmt.Sprintf("can never match: no namespace meets all the conditions on %s; remove one", key)})
+	} else if _, found := contradiction(append(requirements, notSystem)); found {
+		findings = append(findings, finding{".match", "can never match in a cluster: kube-system takes no part; only berth mutate can place its pods"})
+	}
+	return findings
+}
+
+// evadable finds an enforced rule that a pod's author can step out of.
+func evadable(rule ruleset.Rule) []finding {
+	var fields []string
+	for name, used := range map[string]bool{
+		"application": len(rule.Match.Application) > 0,
+		"instance":    len(rule.Match.Instance) > 0,
+		"role":        len(rule.Match.Role) > 0,
+		"selector":    len(requirementsOf(rule.Match.Selector)) > 0,
+	} {
+		if used {
+			fields = append(fields, name)
+		}
+	}
+	if !rule.Enforce || len(fields) == 0 {
+		return nil
+	}
+	slices.Sort(fields)
+	return []finding{{".enforce", fmt.Sprintf(
+		"a tenant can evade this rule, since pod labels decide its %s; match on namespaces or namespaceSelector alone", strings.Join(fields, " and "))}}
+}
+
+// doesNothing passes a rule with "nodeSelector: {}", as pasted from a chart.
+func doesNothing(rule ruleset.Rule) []finding {
+	if rule.DryRun || !reflect.ValueOf(rule.Placement).IsZero() {
+		return nil
+	}
+	return []finding{{"", "has no placement, so it moves no pod; add one, such as nodeSelector or topologyPolicy"}}
+}
+
+func fitsNoNode(placement ruleset.Placement) []finding {
+	affinity := placement.Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return nil
+	}
+	problem := "a term with no conditions matches no node; add one"
+	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
+		if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
+			continue
+		}
+		requirements := requirementsOf(&metav1.LabelSelector{MatchLabels: placement.NodeSelector})
+		for _, r := range term.MatchExpressions {
+			requirements = append(requirements, requirement{r.Key, metav1.LabelSelectorOperator(r.Operator), r.Values})
+		}
+		key, found := contradiction(requirements)
+		if !found {
+			return nil
+		}
+		problem = fmt.Sprintf("the conditions on %s, nodeSelector included, contradict each other; remove one", key)
+	}
+	return []finding{{".affinity.nodeAffinity", "no node can fit: " + problem}}
+}
