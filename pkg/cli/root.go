@@ -47,6 +47,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newServeCommand(),
 		newValidateCommand(),
 		newMutateCommand(),
 		newVersionCommand(),

@@ -1,0 +1,137 @@
+// Package cluster supplies the engine with rules and facts from an API server.
+//
+// The webhook keeps both current with watches. The commands read them once,
+// through the same code, and so reach the same decisions.
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+)
+
+// pageSize bounds how many whole objects are in memory at once.
+const pageSize = 250
+
+// Client talks to one API server.
+type Client struct {
+	core     coreclient.CoreV1Interface
+	metadata metadata.Interface
+	dynamic  dynamic.Interface
+}
+
+// NewClient returns a client that is not throttled on our side: a live read
+// holds up a pod's creation, and must not queue behind other calls.
+func NewClient(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.RateLimiter = -1, nil
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the cluster: %w", err)
+	}
+	var c Client
+	if c.core, err = coreclient.NewForConfigAndClient(config, transport); err != nil {
+		return nil, err
+	}
+	if c.metadata, err = metadata.NewForConfigAndClient(config, transport); err != nil {
+		return nil, err
+	}
+	if c.dynamic, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
+		return nil, err
+	}
+	return &c, nil
+}
+
+// source reads one resource. An empty namespace is the whole cluster.
+type source struct {
+	resource string
+	get      func(ctx context.Context, namespace, name string) (runtime.Object, error)
+	list     func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error)
+	watch    func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error)
+}
+
+// coreSource reads whole objects of the core group.
+func (c *Client) coreSource(resource string) source {
+	request := func(namespace string) *rest.Request {
+		return c.core.RESTClient().Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource)
+	}
+	return source{
+		resource: resource,
+		get: func(ctx context.Context, namespace, name string) (runtime.Object, error) {
+			return request(namespace).Name(name).Do(ctx).Get()
+		},
+		list: func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error) {
+			return request(namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+		},
+		watch: func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+			options.Watch = true
+			return request(namespace).VersionedParams(&options, metav1.ParameterCodec).Watch(ctx)
+		},
+	}
+}
+
+// metadataSource reads the metadata of any resource.
+func (c *Client) metadataSource(resource schema.GroupVersionResource) source {
+	client := c.metadata.Resource(resource)
+	return source{
+		resource: resource.GroupResource().String(),
+		get: func(ctx context.Context, namespace, name string) (runtime.Object, error) {
+			return client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+		},
+		list: func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error) {
+			return client.Namespace(namespace).List(ctx, options)
+		},
+		watch: func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
+			return client.Namespace(namespace).Watch(ctx, options)
+		},
+	}
+}
+
+// each visits a consistent list page by page, and returns its resource version.
+// An object that visit keeps holds its whole page in memory.
+func (s source) each(ctx context.Context, namespace, selector string, visit func(runtime.Object) error) (string, error) {
+	// No resource version is set: with "0" the API server ignores the limit.
+	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
+	for {
+		page, err := s.list(ctx, namespace, options)
+		if err != nil {
+			return "", fmt.Errorf("listing %s: %w", s.resource, err)
+		}
+		if err := meta.EachListItem(page, visit); err != nil {
+			return "", err
+		}
+		list, err := meta.ListAccessor(page)
+		if err != nil {
+			return "", err
+		}
+		if options.Continue = list.GetContinue(); options.Continue == "" {
+			return list.GetResourceVersion(), nil
+		}
+	}
+}
+
+// Observer is told what operators should be able to see.
+type Observer interface {
+	// LiveRead counts a call made for a cache miss: "found", "absent" or "error".
+	LiveRead(resource, result string)
+	// Forbidden says whether Berth is denied a custom resource.
+	Forbidden(resource string, forbidden bool)
+	// RulesChanged names the rules that are about to come into force.
+	RulesChanged(rules []string)
+	// RulesetsChecked says of each ruleset ConfigMap whether its content is in force.
+	RulesetsChecked(valid map[string]bool)
+	// EventDropped counts an Event that could not be sent.
+	EventDropped()
+}

@@ -1,0 +1,109 @@
+package cluster
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// reconnect is far quicker than client-go's 30 s: once the API server is back,
+// pods are placed from whatever the tables hold.
+var reconnect = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 500 * time.Millisecond, Steps: math.MaxInt}
+
+// follow keeps the table current until ctx ends.
+func (t *table[V]) follow(ctx context.Context, namespace string) {
+	f := &follower[V]{table: t, namespace: namespace}
+	f.failures.log = logr.FromContextOrDiscard(ctx).WithValues("resource", t.source.resource)
+	backoff := reconnect
+	reflector := cache.NewReflectorWithOptions(f, nil, f, cache.ReflectorOptions{Name: t.source.resource, Backoff: &backoff})
+	_ = reconnect.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		if err := reflector.ListAndWatchWithContext(ctx); err != nil && ctx.Err() == nil {
+			t.failed.Store(true)
+			f.failures.report(err, "Cannot watch; retrying")
+		}
+		return false, nil
+	})
+}
+
+// follower is both ends of a reflector. Its lists go straight into the table,
+// because a reflector would gather every page before it stored one object.
+type follower[V any] struct {
+	*table[V]
+	namespace string
+	failures  failureLog
+}
+
+func (f *follower[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+	version, err := f.load(ctx, f.namespace)
+	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+}
+
+func (f *follower[V]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	return f.source.watch(ctx, f.namespace, options)
+}
+
+func (f *follower[V]) List(options metav1.ListOptions) (runtime.Object, error) {
+	return f.ListWithContext(context.Background(), options)
+}
+
+func (f *follower[V]) Watch(options metav1.ListOptions) (watch.Interface, error) {
+	return f.WatchWithContext(context.Background(), options)
+}
+
+// IsWatchListSemanticsUnSupported turns streaming lists off. Not every API
+// server has them, and pages bound memory as well.
+func (*follower[V]) IsWatchListSemanticsUnSupported() bool { return true }
+
+func (f *follower[V]) Add(object any) error { return f.Update(object) }
+
+func (f *follower[V]) Update(object any) error {
+	defer f.settle()
+	return f.put(object.(runtime.Object))
+}
+
+func (f *follower[V]) Delete(object any) error {
+	f.remove(keyOf(object.(metav1.Object)))
+	f.settle()
+	return nil
+}
+
+func (*follower[V]) Replace([]any, string) error { return nil }
+
+func (*follower[V]) Resync() error { return nil }
+
+// failureLog keeps a loop that retries quickly from flooding the log.
+type failureLog struct {
+	log  logr.Logger
+	last time.Time
+}
+
+func (f *failureLog) report(err error, message string) {
+	if time.Since(f.last) >= 30*time.Second {
+		f.last = time.Now()
+		f.log.Error(err, message)
+	}
+}
+
+// signal wakes one goroutine. Calls that it has not yet seen count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// waitFor returns once done holds, or ctx ends.
+func waitFor(ctx context.Context, done func() bool) error {
+	return wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil })
+}

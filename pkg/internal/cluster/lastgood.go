@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+)
+
+// The last valid data of a ruleset ConfigMap is copied, key for key, to a
+// ConfigMap beside it. Every later release must read this format; a new format
+// takes another label value and another name.
+const (
+	lastGoodLabel  = "berth.dev/last-good"
+	lastGoodFormat = "v1"
+
+	sourceUIDAnnotation     = "berth.dev/source-uid"
+	sourceVersionAnnotation = "berth.dev/source-version"
+
+	storeTimeout    = 10 * time.Second
+	storeRetryDelay = 2 * time.Second
+)
+
+func isLastGood(cm *corev1.ConfigMap) bool { return cm.Labels[lastGoodLabel] == lastGoodFormat }
+
+// lastGoodName depends on the UID, so a ConfigMap that is deleted and made
+// again starts afresh, and long names stay distinct when cut.
+func lastGoodName(source *corev1.ConfigMap) string {
+	const maxStem = 200
+	stem := strings.TrimRight(source.Name[:min(len(source.Name), maxStem)], ".-")
+	sum := sha256.Sum256([]byte(source.UID))
+	return fmt.Sprintf("%s-last-good-%x", stem, sum[:5])
+}
+
+// lastGoodVersion returns the source's resource version that a copy was made from.
+func lastGoodVersion(lastGood, source *corev1.ConfigMap) (string, bool) {
+	if lastGood == nil || lastGood.Annotations[sourceUIDAnnotation] != string(source.UID) {
+		return "", false
+	}
+	return lastGood.Annotations[sourceVersionAnnotation], true
+}
+
+func (e *entry) newLastGood() *corev1.ConfigMap {
+	source := e.configMap
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            lastGoodName(source),
+			Namespace:       source.Namespace,
+			Labels:          map[string]string{lastGoodLabel: lastGoodFormat},
+			Annotations:     map[string]string{sourceUIDAnnotation: string(source.UID), sourceVersionAnnotation: e.version},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: source.Name, UID: source.UID}},
+		},
+		Data:       e.inForce.data,
+		BinaryData: e.inForce.binaryData,
+	}
+}
+
+// keepLastGood stores the state after each change, until ctx ends.
+func (r *Rules) keepLastGood(ctx context.Context) {
+	failures := failureLog{log: logr.FromContextOrDiscard(ctx)}
+	var retry <-chan time.Time
+	for {
+		retrying := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.unstored:
+		case <-retry:
+			retrying = true
+		}
+		retry = nil
+		if err := r.state.Load().store(ctx, r.client.core.ConfigMaps(r.namespace)); err != nil && ctx.Err() == nil {
+			retry = time.After(storeRetryDelay)
+			// A race with another replica is settled by the next event.
+			if raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err); retrying || !raced {
+				failures.report(err, "Cannot store the last good rules; retrying")
+			}
+		}
+	}
+}
+
+// store brings the copies up to date. One watch delivers sources and copies in
+// order, and each write names the version of the copy that it saw. So a replica
+// that lags behind another's write conflicts, and never puts older data back.
+func (s *ruleState) store(ctx context.Context, client coreclient.ConfigMapInterface) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	var errs []error
+	for _, e := range s.entries {
+		errs = append(errs, e.store(ctx, client))
+	}
+	for _, orphan := range s.orphans {
+		errs = append(errs, deleteCopy(ctx, client, orphan))
+	}
+	return errors.Join(errs...)
+}
+
+func (e *entry) store(ctx context.Context, client coreclient.ConfigMapInterface) (err error) {
+	_, ours := lastGoodVersion(e.lastGood, e.configMap)
+	switch {
+	case e.inForce == nil:
+		// A copy that lost its names must not claim them again later. One that
+		// this release cannot read is left for the release that wrote it.
+		if e.held != nil && e.lastGood != nil {
+			err = deleteCopy(ctx, client, e.lastGood)
+		}
+	case e.configMap.DeletionTimestamp != nil:
+		// The garbage collector is removing the copy.
+	case e.lastGood == nil:
+		_, err = client.Create(ctx, e.newLastGood(), metav1.CreateOptions{})
+	case !ours || !e.inForce.isIn(e.lastGood):
+		update := e.newLastGood()
+		update.ResourceVersion = e.lastGood.ResourceVersion
+		_, err = client.Update(ctx, update, metav1.UpdateOptions{})
+	}
+	return err
+}
+
+func deleteCopy(ctx context.Context, client coreclient.ConfigMapInterface, lastGood *corev1.ConfigMap) error {
+	err := client.Delete(ctx, lastGood.Name, *metav1.NewRVDeletionPrecondition(lastGood.ResourceVersion))
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,218 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
+
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// Tests write a ConfigMap's content as its rules' names, or as one of these.
+const broken, deleted = "!", "-"
+
+func rulesetData(names string) map[string]string {
+	text := "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["
+	for _, name := range strings.Fields(names) {
+		text += "{name: " + name + ", match: {}, nodeSelector: {a: b}},"
+	}
+	return map[string]string{"rules.yaml": text + "]"}
+}
+
+// world is Berth's namespace, and one replica that follows it.
+type world struct {
+	configMaps map[string]*corev1.ConfigMap
+	version    int
+	replica    *ruleState
+	// readOnly keeps the replica from storing copies.
+	readOnly bool
+}
+
+func newWorld() *world {
+	return &world{configMaps: map[string]*corev1.ConfigMap{}, replica: &ruleState{}}
+}
+
+func (w *world) draft(name, names string) *corev1.ConfigMap {
+	cm := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(strconv.Itoa(w.version)), Labels: map[string]string{ruleset.ConfigMapLabel: "true"}},
+		Data:       rulesetData(names),
+	}
+	if old := w.configMaps[name]; old != nil {
+		cm.UID = old.UID
+	}
+	return cm
+}
+
+func (w *world) put(cm *corev1.ConfigMap) {
+	w.version++
+	cm.ResourceVersion = strconv.Itoa(w.version)
+	w.configMaps[cm.Name] = cm
+}
+
+func (w *world) list() []*corev1.ConfigMap { return slices.Collect(maps.Values(w.configMaps)) }
+
+// write takes "NAME: CONTENT".
+func (w *world) write(writes ...string) *world {
+	for _, write := range writes {
+		if name, names, _ := strings.Cut(write, ": "); names == deleted {
+			delete(w.configMaps, name)
+		} else {
+			w.put(w.draft(name, names))
+		}
+		w.replica = w.replica.next(w.list())
+		for _, e := range w.replica.entries {
+			if e.inForce != nil && !w.readOnly {
+				w.put(e.newLastGood())
+			}
+		}
+	}
+	return w
+}
+
+func (w *world) restarted() *ruleState { return new(ruleState).next(w.list()) }
+
+// summary gives each ConfigMap's rules in force, and "!" if they are not its present ones.
+func summary(s *ruleState) string {
+	var parts []string
+	for _, e := range s.entries {
+		part := e.configMap.Name + ":"
+		for _, name := range e.wantedNames() {
+			part += " " + name.name
+		}
+		if e.err != nil {
+			part += " !"
+		}
+		parts = append(parts, part)
+	}
+	return strings.Join(parts, "; ")
+}
+
+func TestWhatIsInForce(t *testing.T) {
+	for name, test := range map[string]struct {
+		writes []string
+		want   string
+	}{
+		"an edit replaces":                         {[]string{"a: x", "a: y"}, "a: y"},
+		"broken keeps the last good":               {[]string{"a: x", "a: y", "a: !", "b: z"}, "a: y !; b: z"},
+		"broken from the start gives nothing":      {[]string{"a: !", "b: z"}, "a: !; b: z"},
+		"a repair takes hold":                      {[]string{"a: x", "a: !", "a: y"}, "a: y"},
+		"made again, it starts afresh":             {[]string{"a: x", "a: -", "a: !"}, "a: !"},
+		"the holder beats an earlier name":         {[]string{"b: x", "a: x y"}, "a: !; b: x"},
+		"the holder may edit during a clash":       {[]string{"b: x", "a: x", "b: x z"}, "a: !; b: x z"},
+		"a broken holder still holds":              {[]string{"b: x", "b: !", "a: x"}, "a: !; b: x !"},
+		"a loser keeps what it had":                {[]string{"a: y", "b: x", "a: x"}, "a: y !; b: x"},
+		"a loser comes in when the holder goes":    {[]string{"b: x", "a: x", "b: -"}, "a: x"},
+		"a loser comes in when the name is let go": {[]string{"b: x", "a: x", "b: z"}, "a: x; b: z"},
+		"of two losers the first by name comes in": {[]string{"c: x", "b: x", "a: x", "c: -"}, "a: x; b: !"},
+		"two can swap names beside a third clash":  {[]string{"a: x", "b: y", "c: x", "a: y", "b: x"}, "a: y; b: x; c: !"},
+		"two can swap names":                       {[]string{"a: x", "b: y", "a: y", "b: x"}, "a: y; b: x"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld().write(test.writes...)
+			assert.Equal(t, test.want, summary(w.replica))
+			assert.Equal(t, test.want, summary(w.restarted()), "after a restart")
+
+			w = newWorld()
+			w.readOnly = true
+			assert.Equal(t, test.want, summary(w.write(test.writes...).replica), "with no copy stored")
+		})
+	}
+}
+
+func TestWithNoHistoryTheFirstNameWins(t *testing.T) {
+	w := newWorld()
+	w.readOnly = true
+	assert.Equal(t, "a: x; b: !", summary(w.write("b: x", "a: x").restarted()))
+}
+
+func TestProfilesAndAppSettingsClashToo(t *testing.T) {
+	for _, body := range []string{"profiles: [{name: x, nodeSelector: {a: b}}]", "appSettings: {nodeSelectorKeys: []}"} {
+		w := newWorld().write("c: x")
+		for _, name := range []string{"a", "b"} {
+			cm := w.draft(name, "")
+			cm.Data["rules.yaml"] += "\n" + body
+			w.put(cm)
+		}
+		state := w.restarted()
+		assert.NoError(t, state.find("a").err)
+		assert.ErrorContains(t, state.find("b").err, "a/rules.yaml:4")
+		assert.NoError(t, state.find("c").err)
+	}
+}
+
+func TestReplicasThatStoredDifferentWinnersAgree(t *testing.T) {
+	w := newWorld().write("b: x", "a: x")
+	other := new(ruleState).next([]*corev1.ConfigMap{w.configMaps["a"], w.configMaps["b"]})
+	w.put(other.find("a").newLastGood())
+	for _, replica := range []*ruleState{w.replica, other, {}} {
+		assert.Equal(t, "a: x; b: !", summary(replica.next(w.list())))
+	}
+}
+
+func TestTheNewerOfMemoryAndCopyHolds(t *testing.T) {
+	w := newWorld().write("a: x")
+	lagging, oldCopy := w.replica, w.replica.find("a").newLastGood()
+	w.write("a: y", "a: !")
+	assert.Equal(t, "a: y !", summary(lagging.next(w.list())))
+	w.put(oldCopy)
+	assert.Equal(t, "a: y !", summary(w.replica.next(w.list())))
+}
+
+func TestOnlyChangedConfigMapsAreParsed(t *testing.T) {
+	w := newWorld().write("a: x", "b: y")
+	before := w.replica.contents()
+	after := w.write("a: x", "b: z").replica.contents()
+	assert.Same(t, before[0], after[0])
+	assert.NotSame(t, before[1], after[1])
+}
+
+func TestCheckJudgesAWriteWithTheOthers(t *testing.T) {
+	w := newWorld().write("b: x", "c: y", "c: !")
+	for write, want := range map[string]string{
+		"a: z": "", "b: x z": "", "c: y": "",
+		"a: x": "already the name of the rule at b/rules.yaml:3",
+		"b: y": "already the name of the rule at c/rules.yaml:3",
+		"b: !": "b/rules.yaml:3",
+	} {
+		name, names, _ := strings.Cut(write, ": ")
+		if err := w.replica.check(w.draft(name, names)); want == "" {
+			assert.NoError(t, err, write)
+		} else {
+			assert.ErrorContains(t, err, want, write)
+		}
+	}
+}
+
+func TestAnyHistoryEndsValidStableAndTheSameAfterARestart(t *testing.T) {
+	contents := []string{"x", "y", "z", "x y", "y z", "x z", "", broken, deleted}
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld()
+		for range rapid.IntRange(1, 12).Draw(t, "writes") {
+			name, names := rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "name"), rapid.SampledFrom(contents).Draw(t, "content")
+			before := w.replica
+			accepted := names != deleted && before.check(w.draft(name, names)) == nil
+			state := w.write(name + ": " + names).replica
+
+			require.NoError(t, ruleset.CheckTogether(rulesetsOf(state.contents())))
+			require.Equal(t, summary(state), summary(state.next(w.list())))
+			require.Equal(t, summary(state), summary(w.restarted()))
+			if e := state.find(name); e != nil {
+				require.Equal(t, accepted, e.err == nil, "the check foretells the outcome")
+			}
+			for _, e := range before.entries {
+				if e.configMap.Name != name && e.err == nil {
+					require.NoError(t, state.find(e.configMap.Name).err, "a write unseats no other ConfigMap")
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+type key struct{ namespace, name string }
+
+func keyOf(object metav1.Object) key { return key{object.GetNamespace(), object.GetName()} }
+
+// table holds what Berth needs of each object of one resource. One goroutine
+// writes it; a read takes no lock and allocates nothing. Rows never change.
+type table[V any] struct {
+	source source
+	// slim makes a row of an object, and keeps no pointer to the object itself.
+	slim func(runtime.Object) (*V, error)
+	// onRow, if set, follows each change of a row. A missing side is nil.
+	onRow func(before, after *V)
+	// onSettled, if set, runs whenever the rows are a consistent whole: after a
+	// list, and after each event.
+	onSettled func()
+
+	rows sync.Map // key to *V
+	// loaded is set by the first whole list.
+	loaded atomic.Bool
+	// failed is set by each failure to list or watch.
+	failed atomic.Bool
+}
+
+func newTable[O runtime.Object, V any](from source, slim func(O) *V) *table[V] {
+	return &table[V]{source: from, slim: func(object runtime.Object) (*V, error) {
+		typed, ok := object.(O)
+		if !ok {
+			return nil, fmt.Errorf("reading %s gave a %T", from.resource, object)
+		}
+		return slim(typed), nil
+	}}
+}
+
+// get returns a row, or nil.
+func (t *table[V]) get(k key) *V {
+	row, _ := t.rows.Load(k)
+	return asRow[V](row)
+}
+
+func asRow[V any](stored any) *V {
+	row, _ := stored.(*V)
+	return row
+}
+
+// all yields the rows in no order.
+func (t *table[V]) all() iter.Seq[*V] {
+	return func(yield func(*V) bool) {
+		t.rows.Range(func(_, row any) bool { return yield(asRow[V](row)) })
+	}
+}
+
+// put stores an object's row, or removes it if slim made none.
+func (t *table[V]) put(object runtime.Object) error {
+	row, err := t.slim(object)
+	if err != nil {
+		return err
+	}
+	k := keyOf(object.(metav1.Object))
+	if row == nil {
+		t.remove(k)
+		return nil
+	}
+	before, _ := t.rows.Swap(k, row)
+	if t.onRow != nil {
+		t.onRow(asRow[V](before), row)
+	}
+	return nil
+}
+
+func (t *table[V]) remove(k key) {
+	if before, found := t.rows.LoadAndDelete(k); found && t.onRow != nil {
+		t.onRow(asRow[V](before), nil)
+	}
+}
+
+func (t *table[V]) settle() {
+	if t.onSettled != nil {
+		t.onSettled()
+	}
+}
+
+// load replaces the rows with a fresh list, and returns its resource version.
+// It works in place, so that a second copy of the table never exists.
+func (t *table[V]) load(ctx context.Context, namespace string) (string, error) {
+	unseen := map[key]struct{}{}
+	t.rows.Range(func(k, _ any) bool {
+		unseen[k.(key)] = struct{}{}
+		return true
+	})
+	version, err := t.source.each(ctx, namespace, "", func(object runtime.Object) error {
+		delete(unseen, keyOf(object.(metav1.Object)))
+		return t.put(object)
+	})
+	if err != nil {
+		return "", err
+	}
+	for k := range unseen {
+		t.remove(k)
+	}
+	t.settle()
+	t.loaded.Store(true)
+	return version, nil
+}
+
+func (t *table[V]) isLoaded() bool { return t.loaded.Load() }
+
+// loader is a table of any type.
+type loader interface {
+	load(ctx context.Context, namespace string) (string, error)
+	firstPage(ctx context.Context, namespace string) (string, error)
+	follow(ctx context.Context, namespace string)
+	isLoaded() bool
+}
