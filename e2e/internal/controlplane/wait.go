@@ -22,8 +22,8 @@ func (c *Cluster) WaitBound(ctx context.Context, namespace, selector string, cou
 		}
 		pods = slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil })
 		for i := range pods {
-			if pod := &pods[i]; pod.Spec.NodeName == "" {
-				return fmt.Errorf("pod %s/%s has no node: %s", pod.Namespace, pod.Name, scheduled(pod).Message)
+			if err := hasNode(&pods[i]); err != nil {
+				return err
 			}
 		}
 		if len(pods) != count {
@@ -32,6 +32,24 @@ func (c *Cluster) WaitBound(ctx context.Context, namespace, selector string, cou
 		return nil
 	})
 	return pods, err
+}
+
+// WaitScheduled waits until one pod has a node, and returns it as it then is.
+func (c *Cluster) WaitScheduled(ctx context.Context, pod *corev1.Pod) (current *corev1.Pod, err error) {
+	err = process.Eventually(ctx, func(ctx context.Context) (err error) {
+		if current, err = c.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		return hasNode(current)
+	})
+	return current, err
+}
+
+func hasNode(pod *corev1.Pod) error {
+	if pod.Spec.NodeName == "" {
+		return fmt.Errorf("pod %s/%s has no node: %s", pod.Namespace, pod.Name, scheduled(pod).Message)
+	}
+	return nil
 }
 
 // WaitUnschedulable waits until the scheduler has found no node for a pod, and returns its reason.
