@@ -128,7 +128,7 @@ func (m *Manager) Run(ctx context.Context) {
 		default:
 			wait = retryDelay
 			if ctx.Err() == nil && err.Error() != lastFailure {
-				m.log.Error("Cannot maintain certificates; retrying", "error", err)
+				m.log.Error("Cannot maintain certificates; retrying", "err", err)
 			}
 			lastFailure = err.Error()
 		}

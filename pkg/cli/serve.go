@@ -49,7 +49,7 @@ is decided from that file and the request alone.`,
 	flags, o := cmd.Flags(), &f.options
 	flags.StringVar(&o.Listen, "listen", ":9443", "HTTPS address of /mutate and /validate")
 	flags.StringVar(&o.OpsListen, "ops-listen", ":8080", "HTTP address of /healthz, /readyz and /metrics")
-	flags.StringVar(&o.TLS.CertDir, "cert-dir", "/etc/berth/tls", "directory with tls.crt and tls.key, read again when they change")
+	addCertificateFlags(flags, &o.TLS)
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on serving after SIGTERM, while readiness fails")
 	flags.StringVar(&o.Mode.Namespace, "namespace", defaultBerthNamespace, "Berth's own namespace, which holds the rulesets")
 	addModeFlags(flags, &o.Mode)
@@ -71,6 +71,9 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 		return usageErrorf("--shutdown-delay must not be negative")
 	}
 	if err := cmp.Or(checkNamespaceFlag("namespace", o.Mode.Namespace), checkNamespaceFlag("exclude-namespaces", o.Mode.Excluded...)); err != nil {
+		return err
+	}
+	if err := checkCertificateFlags(cmd.Flags(), o.TLS); err != nil {
 		return err
 	}
 	if o.Log, err = f.logger(cmd.ErrOrStderr()); err != nil {
