@@ -26,3 +26,23 @@ test: ## Run the unit, property and end-to-end tests with the race detector.
 .PHONY: lint
 lint: ## Run golangci-lint on all code, tests included.
 	linter=$$($(TOOL) golangci-lint) && "$$linter" run ./...
+
+# The latest tag, else the commit as a SemVer pre-release.
+VERSION ?= $(shell git describe --tags --match 'v*' --dirty 2>/dev/null || echo v0.0.0-g$$(git describe --always --dirty))
+
+.PHONY: image
+image: PLATFORMS ?= linux/amd64 linux/arm64
+image: DESTINATION ?= oci-archive:bin/berth-image.tar
+image: ## Build and run the image with buildah. DESTINATION=docker://NAME:TAG pushes it.
+	@mkdir -p bin
+	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' DESTINATION='$(DESTINATION)' deploy/image.sh
+
+.PHONY: dist
+dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist: ## Write archives, the chart package and their checksums to dist/.
+	HELM=$$($(TOOL) helm) VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' deploy/dist.sh
+
+.PHONY: kustomize
+kustomize: ## Regenerate the kustomize base from the chart.
+	helm=$$($(TOOL) helm) && manifests=$$("$$helm" template berth deploy/helm/berth --namespace berth-system) && \
+	printf '%s\n' '# Generated from the Helm chart by `make kustomize`. DO NOT EDIT.' "$$manifests" >deploy/kustomize/berth.yaml

@@ -28,21 +28,12 @@ rules:
     resources: [rollouts]
     verbs: [get, list, watch]
   # Application objects.
-  - apiGroups: [acid.zalan.do]
-    resources: [postgresqls]
+  {{- range $.Files.Get "files/application-objects.yaml" | fromYamlArray }}
+  {{- $parts := splitn "." 2 . }}
+  - apiGroups: [{{ $parts._1 }}]
+    resources: [{{ $parts._0 }}]
     verbs: [get, list, watch]
-  - apiGroups: [postgresql.cnpg.io, cluster.x-k8s.io]
-    resources: [clusters]
-    verbs: [get, list, watch]
-  - apiGroups: [databases.spotahome.com]
-    resources: [redisfailovers]
-    verbs: [get, list, watch]
-  - apiGroups: [psmdb.percona.com]
-    resources: [perconaservermongodbs]
-    verbs: [get, list, watch]
-  - apiGroups: [kubevirt.io]
-    resources: [virtualmachines]
-    verbs: [get, list, watch]
+  {{- end }}
   {{- if .Values.cozystack }}
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]

@@ -1,0 +1,18 @@
+# The operators' resources that can carry settings. A test keeps this list equal to the catalogue's.
+- postgresqls.acid.zalan.do
+- foundationdbclusters.apps.foundationdb.org
+- clickhousekeeperinstallations.clickhouse-keeper.altinity.com
+- clickhouseinstallations.clickhouse.altinity.com
+- clusters.cluster.x-k8s.io
+- redisfailovers.databases.spotahome.com
+- elasticsearches.elasticsearch.k8s.elastic.co
+- mariadbs.k8s.mariadb.com
+- kafkas.kafka.strimzi.io
+- tenantcontrolplanes.kamaji.clastix.io
+- virtualmachines.kubevirt.io
+- opensearchclusters.opensearch.opster.io
+- opensearchclusters.opensearch.org
+- postgresclusters.postgres-operator.crunchydata.com
+- clusters.postgresql.cnpg.io
+- perconaservermongodbs.psmdb.percona.com
+- rabbitmqclusters.rabbitmq.com
