@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -100,5 +101,12 @@ func (r *run) checkUsableNode() {
 	if !r.merge.InjectsNodeConstraint(r.own) || !r.facts.Nodes().allRefuse(r.after) {
 		return
 	}
-	r.guard(reasonNoUsableNode, "no schedulable node fits the pod's node selector, affinity and tolerations; sources: %s", printable(r.applied()))
+	var wanted []string
+	for _, pair := range r.after.In(merge.NodeSelector) {
+		wanted = append(wanted, pair.Key+"="+pair.Value)
+	}
+	if len(r.after.In(merge.NodeRequired)) > 0 {
+		wanted = append(wanted, "required node affinity")
+	}
+	r.guard(reasonNoUsableNode, "%s: no schedulable node that the pod tolerates has %s", printable(r.applied()), printable(strings.Join(wanted, ", ")))
 }

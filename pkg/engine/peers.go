@@ -24,11 +24,16 @@ func (r *run) tuning(enforced bool) (options preset.Options, peerLabels []string
 	return options, peerLabels
 }
 
+// grouped reports whether the group label defines the peers.
+func (r *run) grouped(enforced bool) bool {
+	return !enforced && r.subject.Labels.Get(GroupKey) != ""
+}
+
 // peers returns a new selector of the pod's peers, or an empty one if it has no
 // usable label.
 func (r *run) peers(enforced bool) match.Selector {
 	labels := r.subject.Labels
-	if !enforced && labels.Get(GroupKey) != "" {
+	if r.grouped(enforced) {
 		return match.Selector{match.SameAs(labels, GroupKey)}
 	}
 	_, keys := r.tuning(enforced)
@@ -56,10 +61,11 @@ func (r *run) withoutTwin(peers match.Selector) (_ match.Selector, excludesSelf 
 
 // ownRevision scopes peers to the pod's revision, so that two replicas on two
 // nodes can roll. A template has no hash yet, so its key is returned instead,
-// for matchLabelKeys.
-func (r *run) ownRevision(peers match.Selector) (_ match.Selector, templateKey string) {
+// for matchLabelKeys. A group spans workloads, whose hashes all differ: scoped,
+// it would keep none of them apart.
+func (r *run) ownRevision(peers match.Selector, enforced bool) (_ match.Selector, templateKey string) {
 	switch key := r.top.revisionLabel(); {
-	case key == "":
+	case key == "" || r.grouped(enforced):
 		return peers, ""
 	case r.object.Kind == r.top.Kind:
 		return peers.Without(key), key

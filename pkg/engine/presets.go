@@ -64,7 +64,7 @@ func (r *run) addPreset(ctx context.Context, p *presetInForce) error {
 	p.params.Options, _ = r.tuning(s.enforced)
 	if !preset.Gathers(p.chosen) {
 		peers, p.params.ExcludesSelf = r.withoutTwin(peers)
-		peers, p.params.RevisionKey = r.ownRevision(peers)
+		peers, p.params.RevisionKey = r.ownRevision(peers, s.enforced)
 	} else if instance := r.app.WholeInstance(); len(instance) > 0 {
 		p.params.Instance = selectorJSON(instance)
 	}

@@ -1,6 +1,11 @@
 package merge
 
-import "github.com/berth-k8s/berth/pkg/internal/match"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-k8s/berth/pkg/internal/match"
+)
 
 // constraint is a node selector together with required node affinity.
 type constraint struct {
@@ -86,7 +91,8 @@ func conflictingKeys(strong, weak *constraint, keys []nodeKey) []nodeKey {
 			if conflicting == nil {
 				return nil
 			}
-			if fewest == nil || len(conflicting) < len(fewest) {
+			// A tie goes by name, so that the order of terms does not matter.
+			if fewest == nil || cmp.Or(len(conflicting)-len(fewest), slices.CompareFunc(conflicting, fewest, nodeKey.compare)) < 0 {
 				fewest = conflicting
 			}
 		}

@@ -43,6 +43,9 @@ func (l List) String() string { return listNames[l] }
 // ConstrainsNodes reports whether the list rules nodes out by their labels.
 func (l List) ConstrainsNodes() bool { return l == NodeSelector || l == NodeRequired }
 
+// weighted reports whether the list's items wrap a pod affinity term.
+func (l List) weighted() bool { return l == PodPreferred || l == AntiPreferred }
+
 // Lists is a set of lists.
 type Lists uint16
 
@@ -133,20 +136,32 @@ func readItem(r *rawjson.Reader, list List) Item {
 }
 
 func (it *Item) readKeys(r *rawjson.Reader) {
+	key, value := "topologyKey", "whenUnsatisfiable"
+	if it.List == Tolerations {
+		key, value = "key", "value"
+	}
 	for name := range r.Members() {
-		switch string(name) {
-		case "key", "topologyKey":
-			it.Key = r.Text()
-		case "value", "whenUnsatisfiable":
-			it.Value = r.Text()
-		case "podAffinityTerm":
-			for name := range r.Members() {
-				if string(name) == "topologyKey" {
-					it.Key = r.Text()
-				}
+		switch {
+		case it.List == NodeRequired, it.List == NodePreferred:
+		case it.List.weighted():
+			if string(name) == "podAffinityTerm" {
+				it.Key = readTopologyKey(r)
 			}
+		case string(name) == key:
+			it.Key = r.Text()
+		case string(name) == value && (it.List == Tolerations || it.List == Spread):
+			it.Value = r.Text()
 		}
 	}
+}
+
+func readTopologyKey(r *rawjson.Reader) (key string) {
+	for name := range r.Members() {
+		if string(name) == "topologyKey" {
+			key = r.Text()
+		}
+	}
+	return key
 }
 
 // Items holds the items of all lists, in order of list.

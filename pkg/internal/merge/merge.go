@@ -1,5 +1,7 @@
 package merge
 
+import corev1 "k8s.io/api/core/v1"
+
 // Source is a rule, a profile, an object's settings, or the pod itself.
 type Source struct {
 	// Own marks the pod itself. The sources after it are the enforced ones.
@@ -115,6 +117,8 @@ func (m *Merge) outlastsReplace(e *Entry) bool {
 // Resolve settles all conflicts, and appends what is left to an empty slice.
 // Sources that are not enforced give way to the volumes.
 func (m *Merge) Resolve(items Items, volumes []Volume) (Items, error) {
+	m.resolveEviction(corev1.TaintNodeNotReady)
+	m.resolveEviction(corev1.TaintNodeUnreachable)
 	m.resolveUnions()
 	if err := m.resolveNodes(volumes); err != nil {
 		return nil, err

@@ -92,6 +92,7 @@ func (m *Merge) nodeKeys(keys []nodeKey) ([]nodeKey, error) {
 			}
 		}
 	}
+	slices.SortFunc(keys, nodeKey.compare)
 	return keys, nil
 }
 
@@ -120,12 +121,13 @@ func (m *Merge) overrideSelector(source int, held *constraint) {
 	}
 }
 
-// constraintOf returns a source's live terms, and its live selector on the keys.
+// constraintOf returns the terms, and the selector on the keys, that a source
+// has yet to give up.
 func (m *Merge) constraintOf(source int, keys []nodeKey) constraint {
 	var c constraint
 	for i := range m.Entries {
 		switch e := &m.Entries[i]; {
-		case e.Source != source || !e.Live():
+		case e.Source != source || !e.Live() && e.Fate != Duplicate:
 		case e.List == NodeRequired:
 			c.terms = append(c.terms, e.term)
 		case e.List == NodeSelector && slices.Contains(keys, nodeKey{name: e.Key}):

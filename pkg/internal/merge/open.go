@@ -38,7 +38,7 @@ func (items Items) SplitOpen() (whole Items, open []OpenItem, err error) {
 	for _, item := range items {
 		// In order of name, labelSelector is the first member of a term.
 		start := len("{")
-		if item.List == PodPreferred || item.List == AntiPreferred {
+		if item.List.weighted() {
 			start = len(`{"podAffinityTerm":{`)
 		}
 		if item.List < PodRequired || bytes.HasPrefix(item.JSON[start:], []byte(`"labelSelector":`)) {

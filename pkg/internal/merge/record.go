@@ -132,6 +132,7 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 			}
 		case "removed":
 			for range r.Elements() {
+				valid = valid && !r.IsNull()
 				if list == NodeSelector {
 					lr.removed = appendPairs(lr.removed, r)
 				} else {

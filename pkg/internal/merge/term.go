@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,6 +15,10 @@ import (
 type nodeKey struct {
 	name  string
 	field bool
+}
+
+func (k nodeKey) compare(other nodeKey) int {
+	return strings.Compare(k.name, other.name)
 }
 
 // requirement is a corev1.NodeSelectorRequirement.

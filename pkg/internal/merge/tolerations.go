@@ -46,23 +46,46 @@ func (it *Item) delaysEviction() bool {
 		it.toleration().effect == corev1.TaintEffectNoExecute
 }
 
-// resolveTolerations keeps both unless they are the same, or both delay
-// eviction: there only the first counts, so a second would do nothing.
+// resolveTolerations takes two of one key, and keeps both unless they are the same.
 func (m *Merge) resolveTolerations(weaker, stronger *Entry) {
-	if weaker.Value != stronger.Value {
+	switch {
+	case weaker.Value != stronger.Value || weaker.toleration() != stronger.toleration():
+	case weaker.Source == m.own:
+		stronger.Settle(Duplicate, m.own)
+	default:
+		weaker.Settle(Duplicate, stronger.Source)
+	}
+}
+
+// resolveEviction leaves one delay for a taint that some source sets a delay
+// for: eviction heeds the first that matches, so a second would do nothing. The
+// API server's default is no choice of the pod's, and gives way to any source.
+func (m *Merge) resolveEviction(taint string) {
+	var delays []*Entry
+	var winner *Entry
+	for i := range m.Entries {
+		if e := &m.Entries[i]; e.Source != m.own && e.Key == taint && e.Live() && e.delaysEviction() {
+			if delays = append(delays, e); winner == nil || e.Source > winner.Source {
+				winner = e
+			}
+		}
+	}
+	if winner == nil {
 		return
 	}
-	weak, strong := weaker.toleration(), stronger.toleration()
-	switch {
-	case weak == strong && weaker.Source == m.own:
-		stronger.Settle(Duplicate, m.own)
-	case weak == strong:
-		weaker.Settle(Duplicate, stronger.Source)
-	case !weaker.delaysEviction() || !stronger.delaysEviction():
-	case stronger.Source == m.own && (strong.seconds == defaultSeconds || m.Replaces(Tolerations, m.own)):
-		stronger.Settle(Overridden, weaker.Source)
-	default:
-		weaker.Settle(Overridden, stronger.Source)
+	for i := range m.Entries {
+		if e := &m.Entries[i]; e.Source == m.own && e.Key == taint && e.delaysEviction() {
+			delays = append(delays, e)
+			if winner.Source < m.own && e.toleration().seconds != defaultSeconds && !m.Replaces(Tolerations, m.own) {
+				winner = e
+			}
+		}
+	}
+	for _, e := range delays {
+		// The pod's own do not displace each other.
+		if (e.Source != m.own || winner.Source != m.own) && e.toleration() != winner.toleration() {
+			e.Settle(Overridden, winner.Source)
+		}
 	}
 }
 

@@ -2,6 +2,7 @@
 package suggest
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -20,9 +21,18 @@ func Closest[T ~string](word string, choices []T) (T, bool) {
 	word = strings.ToLower(word)
 	limit, found := max(len(word)/3, 1), false
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(word, strings.ToLower(string(choice))); distance <= limit {
+		if distance := slips(word, strings.ToLower(string(choice))); distance <= limit {
 			best, limit, found = choice, distance-1, true
 		}
 	}
 	return best, found
+}
+
+// slips is the edit distance, with two swapped letters counted as one slip.
+func slips(a, b string) int {
+	distance := levenshtein.ComputeDistance(a, b)
+	if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b)))) {
+		return 1
+	}
+	return distance
 }

@@ -1,0 +1,91 @@
+package engine_test
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+)
+
+const poolerRule = `rules: [{name: poolers, match: {}, replace: [nodeAffinity, tolerations], nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]}]`
+
+// recordV1 is what poolerRule and a group setting leave on a pod that came with
+// the database's fields. Every later release must read it.
+const recordV1 = `{"v":1,"group":"g","nodeSelector":{"added":["oo0oYVaII-8_s9oC6BS3QQ"]},` +
+	`"tolerations":{"added":["56JwjVTohnKbRtOkA-lhOQ"],"removed":[{"key":"db"}]},` +
+	`"nodeAffinity.required":{"left":0,"removed":[{"matchExpressions":[{"key":"pool","operator":"In","values":["db"]}]}]}}`
+
+func withRecord(record string) string {
+	return `annotations: {berth.dev/record: ` + strconv.Quote(record) + `}`
+}
+
+func TestRecordFormat(t *testing.T) {
+	c := podCase{metadata: `annotations: {berth.dev/group: g}`, spec: `tolerations: [{key: db}], ` + nodeTerms(in("pool", "db"))}
+	_, patched := admit(t, compile(t, poolerRule), cluster{}, "", c.pod(t))
+	assert.Equal(t, recordV1, decode[placed](t, patched).Metadata.Annotations[engine.RecordAnnotation])
+}
+
+func TestRecordIsUndone(t *testing.T) {
+	c := podCase{
+		metadata: `labels: {berth.dev/group: g}, ` + withRecord(recordV1),
+		spec:     `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}, {key: from-another-webhook}]`,
+	}
+	_, patched := admit(t, compile(t, ""), cluster{}, "", c.pod(t))
+	pod := decode[placed](t, patched)
+	pod.assertScheduling(t, `tolerations: [{key: from-another-webhook}, {key: db}], `+nodeTerms(in("pool", "db")))
+	assert.Empty(t, pod.Metadata.Annotations)
+	assert.Empty(t, pod.Metadata.Labels)
+}
+
+func TestRecordIsUntrusted(t *testing.T) {
+	const rule = `rules: [{name: a, match: {}, nodeSelector: {pool: web}}]`
+	const placedByRule = `nodeSelector: {pool: web}`
+	cases := map[string]podCase{
+		"copied from another pod": {ruleset: rule, metadata: withRecord(recordV1), want: placedByRule},
+		"forged against an enforced rule": {
+			ruleset:  `rules: [{name: a, match: {}, enforce: true, nodeSelector: {pool: web}}]`,
+			metadata: withRecord(`{"v":1,"nodeSelector":{"left":0,"removed":[{"pool":"db"}]}}`), want: placedByRule,
+		},
+		"a value that was changed since stays": {
+			metadata: withRecord(recordV1), spec: `nodeSelector: {pool: mine}`, want: `nodeSelector: {pool: mine}`,
+		},
+	}
+	for name, record := range map[string]string{
+		"not JSON":          `{"v":1`,
+		"a later version":   `{"v":2,"tolerations":{"left":0,"removed":[{"key":"x"}]}}`,
+		"a bad digest":      `{"v":1,"tolerations":{"added":["AA"]}}`,
+		"an ill-typed item": `{"v":1,"tolerations":{"left":0,"removed":[{"tolerationSeconds":"x"}]}}`,
+		"a null item":       `{"v":1,"tolerations":{"left":0,"removed":[null]}}`,
+		"too long":          `{"v":1,"tolerations":{"left":0,"removed":[{"key":"` + strings.Repeat("x", 16<<10) + `"}]}}`,
+	} {
+		cases[name+" is absent"] = podCase{metadata: withRecord(record), untouched: true}
+		cases[name+" switches nothing off"] = podCase{ruleset: rule, metadata: withRecord(record), want: placedByRule}
+	}
+	runPodCases(t, cases)
+}
+
+func TestAnnotationLimits(t *testing.T) {
+	var tolerations []string
+	for i := range 400 {
+		tolerations = append(tolerations, fmt.Sprintf("{key: %s%d}", strings.Repeat("k", 50), i))
+	}
+	const want = `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]`
+	runPodCases(t, map[string]podCase{
+		"removals too large for the record are left out of it": {
+			ruleset: poolerRule, spec: "tolerations: [" + strings.Join(tolerations, ",") + "]",
+			want: want, notices: []string{"OverLimit: limited to 16384 bytes"},
+		},
+		"a pod near the API server's limit is placed without annotations": {
+			ruleset: poolerRule, metadata: "annotations: {big: " + strings.Repeat("x", 255<<10) + "}",
+			want: want, notices: []string{"OverLimit: no room"},
+		},
+		"escapes do not count towards that limit": {
+			ruleset: poolerRule, metadata: `annotations: {big: "` + strings.Repeat("<", 100<<10) + `"}`,
+			want: want, applied: "rule/poolers",
+		},
+	})
+}

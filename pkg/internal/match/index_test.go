@@ -1,0 +1,71 @@
+package match
+
+import (
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The agreement of the index with labels.Selector is a property in e2e/properties.
+
+func TestIndexFilesEachMatcherUnderItsRarestCondition(t *testing.T) {
+	var matchers []Matcher
+	for i := range 100 {
+		own := fmt.Sprint("own-", i)
+		postgres := func() Matcher { return Matcher{}.WithValues(Application, []string{"postgres"}) }
+		matchers = append(matchers,
+			postgres().WithValues(Instance, []string{own}),
+			postgres().WithNamespaces([]string{own + "*"}),
+			postgres().WithSelector(PodLabel, Selector{{Key: "team", Op: Exists}, OneOf("shard", own, own+"b")}),
+			postgres().WithSelector(NamespaceLabel, Selector{{Key: own, Op: Exists}}),
+		)
+	}
+	index := NewIndex(matchers)
+
+	assert.Empty(t, index.unanchored)
+	assert.Empty(t, index.byKey[Application])
+	assert.NotContains(t, index.byKey[PodLabel], "team")
+	subject := &Subject{
+		Application: "postgres", Instance: "own-3", Namespace: "own-12",
+		Labels: LabelsOf(map[string]string{"team": "", "shard": "own-0b"}), NamespaceLabels: LabelsOf(map[string]string{"own-99": ""}),
+	}
+	assert.Equal(t, []int{2, 5, 12, 49, 399}, index.Append(nil, subject))
+}
+
+func TestLabelsFindKeysInSmallAndLargeSets(t *testing.T) {
+	for _, size := range []int{1, fewLabels, 10 * fewLabels} {
+		set := map[string]string{}
+		for i := range size {
+			set[fmt.Sprint("key", i)] = fmt.Sprint(i)
+		}
+		labels := LabelsOf(set).With("key0", "new")
+		set["key0"] = "new"
+		assert.Len(t, labels, size)
+		for key, value := range set {
+			assert.Equal(t, value, labels.Get(key))
+		}
+		assert.False(t, labels.Without("key0").Has("key0"))
+		assert.True(t, labels.Has("key0"))
+	}
+}
+
+func TestSelectorJSON(t *testing.T) {
+	for written, want := range map[string]string{
+		"":                          "<none>",
+		"b=2,a=1":                   "a=1,b=2",
+		"a in (2,1),b notin (3),!c": "a in (1,2),b notin (3),!c",
+		"a,a=1,a in (1,2),b,b":      "a=1,b",
+	} {
+		parsed, err := metav1.ParseToLabelSelector(written)
+		require.NoError(t, err)
+		selector, err := SelectorOf(parsed)
+		require.NoError(t, err)
+		var decoded metav1.LabelSelector
+		require.NoError(t, json.Unmarshal(selector.Normalize().AppendJSON(nil), &decoded))
+		assert.Equal(t, want, metav1.FormatLabelSelector(&decoded))
+	}
+}

@@ -1,0 +1,35 @@
+package merge
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-k8s/berth/pkg/internal/object"
+	"github.com/berth-k8s/berth/pkg/internal/rawjson"
+)
+
+// The merge itself is tested through the engine, in pkg/engine and e2e/properties.
+
+func FuzzParseRecord(f *testing.F) {
+	f.Add(`{"v":1,"group":"g","nodeSelector":{"added":["oo0oYVaII-8_s9oC6BS3QQ"],"removed":[{"a":"b"}]}}`)
+	f.Add(`{"v":1,"tolerations":{"left":1,"removed":[{"key":"db","tolerationSeconds":3}]}}`)
+	f.Add(`{"v":1,"nodeAffinity.required":{"left":0,"removed":[{"matchFields":[{"key":"k","values":["v"]}]}]}}`)
+	f.Add(`{"v":1,"podAffinity.preferred":{"left":0,"removed":[{"weight":1,"podAffinityTerm":{"topologyKey":"k"}}]}}`)
+	fields, err := Read(&object.Spec{Present: true, NodeSelector: []byte(`{"pool":"pooler"}`), Tolerations: []byte(`[{"key":"k"}]`)})
+	require.NoError(f, err)
+
+	f.Fuzz(func(t *testing.T, text string) {
+		undone := ParseRecord(text).Undo(fields.Items)
+		_, err := undone.Decode()
+		require.NoError(t, err, "the API server could not decode the pod")
+
+		var patch rawjson.Patch
+		change := Diff(fields.Items, undone)
+		fields.Patch(&patch, "", &change)
+		if ops := patch.JSON(); ops != nil {
+			require.True(t, json.Valid(ops), "%s", ops)
+		}
+	})
+}
