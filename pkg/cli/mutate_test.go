@@ -83,6 +83,16 @@ func TestMutate(t *testing.T) {
 	}
 }
 
+func TestMutateTakesRulesFromAFunctionConfig(t *testing.T) {
+	const list = "apiVersion: config.kubernetes.io/v1\nkind: ResourceList\n"
+	const config = "functionConfig: {apiVersion: berth.dev/v1, kind: Ruleset, metadata: {name: placement},\n" +
+		"  rules: [{name: web, nodeSelector: {pool: web}}]}\n"
+	items := func(pod string) string {
+		return "items:\n- " + strings.ReplaceAll(strings.TrimSpace(pod), "\n", "\n  ") + "\n"
+	}
+	assert.Equal(t, outcome{stdout: list + items(placedWebPod) + config}, runBerth(t, list+items(webPod)+config, "berth mutate"))
+}
+
 // placements are fields that a pod and a rule can both have, chosen to collide.
 var placements = [][]string{
 	{"nodeSelector: {pool: a}", "nodeSelector: {pool: b, disk: ssd}", "nodeSelector: {}"},

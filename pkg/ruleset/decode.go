@@ -23,6 +23,9 @@ type decoder struct {
 	// unread holds the paths that could not be decoded. The validator would
 	// only find their zero values, so it passes over them.
 	unread map[string]bool
+	// zeros holds the paths at which 0 was written, which a Go value cannot tell
+	// from absence.
+	zeros map[string]bool
 }
 
 func (d *decoder) fail(n *yaml.Node, at *path, format string, args ...any) {
@@ -124,7 +127,6 @@ func (d *decoder) list(n *yaml.Node, out reflect.Value, at *path) {
 		items = []*yaml.Node{n}
 	case n.Kind == yaml.MappingNode && len(items) == 0:
 		// Many charts' values have "tolerations: {}".
-		return
 	default:
 		d.fail(n, at, `must be a list, not %s; write [...], or start each item with "- "`, describe(n))
 		return
@@ -191,6 +193,8 @@ func (d *decoder) integer(n *yaml.Node, bits int, at *path) int64 {
 		d.fail(n, at, "must be a number; remove the quotes")
 	case len(digits) > 1 && digits[0] == '0':
 		d.fail(n, at, "could be octal or decimal; remove the leading zero")
+	case value == 0:
+		d.zeros[at.String()] = true
 	default:
 		return value
 	}

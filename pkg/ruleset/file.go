@@ -73,10 +73,11 @@ type entry struct {
 func (f *fileParser) document(doc document.Document) {
 	f.lines, f.firstLine = bytes.Split(doc.Text, []byte("\n")), doc.Line
 	for o := range document.Objects(doc.Root) {
+		_, likeConfigMap := suggest.Closest(o.Kind, []string{"ConfigMap"})
 		switch object, kind := o.Node, o.Kind; {
 		case kind == "ConfigMap":
 			f.configMap(object)
-		case strings.EqualFold(kind, "ConfigMap"):
+		case likeConfigMap && o.APIVersion == "v1":
 			f.add(f.file.at(object), "kind", fmt.Sprintf(`%s is unknown; did you mean "ConfigMap"?`, document.Quote(kind)))
 		case !isOtherKind(object, kind):
 			f.ruleset(f.file, object)

@@ -105,7 +105,7 @@ func (p *parser) ruleset(from origin, root *yaml.Node) {
 		return
 	}
 	var rs Ruleset
-	d := decoder{report: &p.report, origin: from, unread: map[string]bool{}}
+	d := decoder{report: &p.report, origin: from, unread: map[string]bool{}, zeros: map[string]bool{}}
 	if kind := document.Text(root, "kind"); isOtherKind(root, kind) {
 		d.fail(document.Get(root, "kind"), (*path)(nil).field("kind"), "must be %q, not %s", Kind, document.Quote(kind))
 		return

@@ -82,6 +82,7 @@ func TestParseReadsShorthands(t *testing.T) {
 	}
 	assert.Equal(t, want, rules[0])
 	want.Name, want.NodeSelector, want.Affinity, want.Position.Line = "b", nil, &corev1.Affinity{}, 10
+	want.Tolerations = []corev1.Toleration{}
 	assert.Equal(t, want, rules[1])
 }
 
@@ -90,6 +91,7 @@ func TestParseTellsEmptyFromAbsent(t *testing.T) {
 	assert.Equal(t, []string{}, rs.AppSettings.NodeSelectorKeys)
 	assert.Equal(t, &Allow{}, rs.Profiles[0].Allow)
 	assert.Nil(t, rs.Profiles[1].Allow)
+	assert.Equal(t, []string{}, mustParse(t, header+"appSettings: {nodeSelectorKeys: {}}")[0].AppSettings.NodeSelectorKeys)
 	assert.Nil(t, mustParse(t, header+"appSettings: {}")[0].AppSettings.NodeSelectorKeys)
 }
 

@@ -43,19 +43,27 @@ func (p *path) oneOf(index, length int) *path {
 
 // String returns a path such as "rules[0].nodeSelector[pool]".
 func (p *path) String() string {
-	switch {
-	case p == nil:
-		return ""
-	case p.step == stepOnly:
-		return p.parent.String()
-	case p.step == stepIndex:
-		return p.parent.String() + "[" + strconv.Itoa(p.index) + "]"
-	case p.step == stepKey:
-		return p.parent.String() + "[" + quoteIfOdd(p.name) + "]"
-	case p.parent == nil:
-		return quoteIfOdd(p.name)
+	return string(p.appendTo(nil))
+}
+
+// appendTo copies the names, so that a path need not escape to the heap.
+func (p *path) appendTo(text []byte) []byte {
+	if p == nil {
+		return text
+	}
+	text = p.parent.appendTo(text)
+	switch p.step {
+	case stepIndex:
+		return append(text, "["+strconv.Itoa(p.index)+"]"...)
+	case stepKey:
+		return append(text, "["+quoteIfOdd(p.name)+"]"...)
+	case stepField:
+		if len(text) > 0 {
+			text = append(text, '.')
+		}
+		return append(text, quoteIfOdd(p.name)...)
 	default:
-		return p.parent.String() + "." + quoteIfOdd(p.name)
+		return text
 	}
 }
 

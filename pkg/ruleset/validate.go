@@ -38,12 +38,6 @@ func (v *validator) invalid(at *path, format string, args ...any) {
 	v.add(v.origin.at(n), at.String(), fmt.Sprintf(format, args...))
 }
 
-// given reports whether a field was written, which its zero value cannot tell.
-func (v *validator) given(at *path) bool {
-	n, found := at.follow(v.root)
-	return found && !document.IsNull(n)
-}
-
 // checkChoice requires one of a few words.
 func checkChoice[T ~string](v *validator, word T, choices []T, at *path) bool {
 	switch {

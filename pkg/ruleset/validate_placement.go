@@ -141,7 +141,7 @@ func (v *validator) topologyOptions(options TopologyOptions, at *path) {
 }
 
 func (v *validator) optionalCount(count int32, at *path) {
-	if count < 0 || count == 0 && v.given(at) {
+	if count < 0 || len(v.zeros) > 0 && v.zeros[at.String()] {
 		v.invalid(at, "must be at least 1; raise it, or remove it")
 	}
 }

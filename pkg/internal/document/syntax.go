@@ -36,6 +36,16 @@ var problems = map[string]problem{
 	},
 }
 
+// pasted lists what comes along when text is copied from a web page.
+var pasted = []struct {
+	pattern *regexp.Regexp
+	detail  string
+}{
+	{regexp.MustCompile("^```"), "a Markdown fence is not YAML; remove the line"},
+	{regexp.MustCompile(`^\s*(//|/\*)`), `neither YAML nor JSON has such comments; remove it, or use "#"`},
+	{regexp.MustCompile(`:\x{a0}`), "a no-break space follows the colon; YAML needs a plain one"},
+}
+
 // explainSyntax gives the YAML library's error a position and a likely fix.
 func explainSyntax(text []byte, err error) *Error {
 	line, detail := 1, err.Error()
@@ -58,10 +68,30 @@ func explainSyntax(text []byte, err error) *Error {
 	if err := findOddIndent(text, line, strings.Contains(detail, "tab character")); err != nil {
 		return err
 	}
+	if err := findPasted(text, line); err != nil {
+		return err
+	}
 	if fix := problems[detail].fix; fix != "" {
 		detail += "; " + fix
 	}
 	return &Error{Line: line, Column: 1, Detail: "invalid YAML: " + detail}
+}
+
+// findPasted looks at the given line and the two before it, since the parser
+// reads on a little before it fails.
+func findPasted(text []byte, line int) *Error {
+	number := 0
+	for content := range bytes.Lines(text) {
+		if number++; number < line-2 || number > line {
+			continue
+		}
+		for _, p := range pasted {
+			if p.pattern.Match(content) {
+				return &Error{Line: number, Column: 1, Detail: p.detail}
+			}
+		}
+	}
+	return nil
 }
 
 // findOddIndent looks for a tab or a no-break space in the indentation of the

@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/internal/suggest"
 )
 
 // podPaths says where each kind that Berth places keeps its pod.
@@ -56,14 +57,18 @@ func (o *Object) check() *document.Error {
 	if o.IsNamespace() {
 		return checkCase(o.node, "")
 	}
-	for known := range podPaths {
-		if !strings.EqualFold(o.Kind, known.Kind) || !strings.EqualFold(o.APIVersion, known.APIVersion) {
-			continue
-		}
-		if o.Kind != known.Kind || o.APIVersion != known.APIVersion {
-			return document.ErrorAt(o.node, "wrong letter case; write apiVersion: %s and kind: %s", known.APIVersion, known.Kind)
-		}
+	if _, known := podPaths[document.Type{APIVersion: o.APIVersion, Kind: o.Kind}]; known {
 		return checkCase(o.node, "")
+	}
+	var kinds []string
+	for known := range podPaths {
+		if strings.EqualFold(o.APIVersion, known.APIVersion) {
+			kinds = append(kinds, known.Kind)
+		}
+	}
+	slices.Sort(kinds)
+	if meant, misspelt := suggest.Closest(o.Kind, kinds); misspelt {
+		return document.ErrorAt(o.node, "no such type; did you mean apiVersion: %s and kind: %s?", strings.ToLower(o.APIVersion), meant)
 	}
 	return nil
 }

@@ -53,13 +53,26 @@ func TestParseNamesTheLineAndTheFix(t *testing.T) {
 		"Thank you for installing\n":           `in.yaml:1:1: "Thank you for installing" is not a Kubernetes object; remove it, or make it a comment`,
 		"replicas: 2\n":                        "in.yaml:1:1: not a Kubernetes object; it needs apiVersion and kind",
 		"apiVersion: v1\nKind: Pod\n":          `in.yaml:2:1: "Kind" has the wrong letter case; write "kind"`,
-		"apiVersion: apps/v1\nkind: daemonset": "in.yaml:1:1: wrong letter case; write apiVersion: apps/v1 and kind: DaemonSet",
+		"apiVersion: apps/v1\nkind: daemonset": "in.yaml:1:1: no such type; did you mean apiVersion: apps/v1 and kind: DaemonSet?",
+		"apiVersion: Batch/v1\nkind: CronJobs": "in.yaml:1:1: no such type; did you mean apiVersion: batch/v1 and kind: CronJob?",
 		"apiVersion: apps/v1\nkind: Deployment\nspec:\n  template:\n    spec:\n      nodeselector: {}\n": `in.yaml:6:7: "nodeselector" has the wrong letter case; write "nodeSelector"`,
 		podHeader + "metadata: {name: a}\n" + podHeader + "metadata: {name: b}\n":                        `in.yaml:6:1: metadata is also on line 3; put "---" between two objects`,
 		podHeader + "---\nspec:\n\thostname: a\n":                                                        "in.yaml:5:1: indented with a tab; YAML needs plain spaces",
 	} {
 		_, err := Parse("in.yaml", []byte(input))
 		assert.EqualError(t, err, want)
+	}
+}
+
+func TestParseTakesOtherKindsOfTheSameGroups(t *testing.T) {
+	for apiVersion, kinds := range map[string]string{
+		"v1":                   "Node PodTemplate ResourceQuota Secret Service",
+		"apps/v1":              "ControllerRevision",
+		"argoproj.io/v1alpha1": "Application Workflow RolloutManager",
+	} {
+		for kind := range strings.FieldsSeq(kinds) {
+			assert.Len(t, mustParse(t, "apiVersion: "+apiVersion+"\nkind: "+kind).Objects, 1)
+		}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	kubeyaml "sigs.k8s.io/yaml"
@@ -208,6 +209,12 @@ items:
 	assert.JSONEq(t, `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"second"},"spec":{"hostname":"a"}}`, string(objects[1].JSON()))
 }
 
+func canonical(t *testing.T, value jsontext.Value) string {
+	t.Helper()
+	require.NoError(t, value.Canonicalize())
+	return string(value)
+}
+
 // FuzzPatch holds the whole path, from text to text, to the API server's patcher.
 func FuzzPatch(f *testing.F) {
 	for _, tc := range patchCases {
@@ -231,6 +238,6 @@ func FuzzPatch(f *testing.F) {
 		require.NoError(t, err)
 		again := mustParse(t, mustYAML(t, stream))
 		require.Len(t, again.Objects, len(stream.Objects))
-		require.True(t, jsonpatch.Equal(want, toJSON(again.Objects[0].node)), "want %s, got %s", want, toJSON(again.Objects[0].node))
+		require.Equal(t, canonical(t, want), canonical(t, toJSON(again.Objects[0].node)))
 	})
 }

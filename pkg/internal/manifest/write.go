@@ -125,10 +125,16 @@ func (s *Stream) resourceList() *yaml.Node {
 }
 
 // FunctionConfig returns, as JSON, the object with which kustomize configured a
-// function. It is nil for any other stream.
+// function. It is nil for any other stream. An object that is not a ConfigMap
+// loses its metadata, which it has only because kustomize demands it.
 func (s *Stream) FunctionConfig() []byte {
-	if config := document.Get(s.resourceList(), "functionConfig"); !document.IsNull(config) {
-		return toJSON(config)
+	config := document.Get(s.resourceList(), "functionConfig")
+	if document.IsNull(config) {
+		return nil
 	}
-	return nil
+	if config.Kind == yaml.MappingNode && document.Text(config, "kind") != "ConfigMap" {
+		config = new(*config)
+		removeKey(config, "metadata")
+	}
+	return toJSON(config)
 }
