@@ -6,6 +6,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -25,6 +28,8 @@ const pageSize = 250
 // Client talks to one API server.
 type Client struct {
 	core     coreclient.CoreV1Interface
+	apps     appsclient.AppsV1Interface
+	batch    batchclient.BatchV1Interface
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
 }
@@ -42,16 +47,13 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	var c Client
-	if c.core, err = coreclient.NewForConfigAndClient(config, transport); err != nil {
-		return nil, err
-	}
-	if c.metadata, err = metadata.NewForConfigAndClient(config, transport); err != nil {
-		return nil, err
-	}
-	if c.dynamic, err = dynamic.NewForConfigAndClient(config, transport); err != nil {
-		return nil, err
-	}
-	return &c, nil
+	var errs [5]error
+	c.core, errs[0] = coreclient.NewForConfigAndClient(config, transport)
+	c.apps, errs[1] = appsclient.NewForConfigAndClient(config, transport)
+	c.batch, errs[2] = batchclient.NewForConfigAndClient(config, transport)
+	c.metadata, errs[3] = metadata.NewForConfigAndClient(config, transport)
+	c.dynamic, errs[4] = dynamic.NewForConfigAndClient(config, transport)
+	return &c, errors.Join(errs[:]...)
 }
 
 // source reads one resource. An empty namespace is the whole cluster.
@@ -62,10 +64,14 @@ type source struct {
 	watch    func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error)
 }
 
-// coreSource reads whole objects of the core group.
 func (c *Client) coreSource(resource string) source {
+	return wholeSource(c.core.RESTClient(), resource)
+}
+
+// wholeSource reads whole objects of a built-in resource.
+func wholeSource(group rest.Interface, resource string) source {
 	request := func(namespace string) *rest.Request {
-		return c.core.RESTClient().Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource)
+		return group.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource)
 	}
 	return source{
 		resource: resource,

@@ -2,13 +2,10 @@ package cluster
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
@@ -86,22 +83,6 @@ func (f *Facts) attachCustoms(ctx context.Context, scan Scan, read func(loader) 
 		}
 	}
 	return nil
-}
-
-// EachPod visits the pods of a namespace, or of all, a page at a time. It
-// leaves out those that have finished. visit must not keep a pod.
-func (c *Client) EachPod(ctx context.Context, namespace string, visit func(*corev1.Pod) error) error {
-	_, err := c.coreSource("pods").each(ctx, namespace, "", func(object runtime.Object) error {
-		pod, ok := object.(*corev1.Pod)
-		if !ok {
-			return fmt.Errorf("listing pods gave a %T", object)
-		}
-		if pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-			return nil
-		}
-		return visit(pod)
-	})
-	return err
 }
 
 // InForce is what the webhook makes of the ruleset ConfigMaps.

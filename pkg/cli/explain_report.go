@@ -1,0 +1,225 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/internal/assess"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// nearestMisses is how many of the rules that did not apply the text lists.
+const nearestMisses = 20
+
+type explainOutput struct {
+	Objects []explainReport `json:"objects"`
+}
+
+type explainReport struct {
+	assess.Workload
+	// Skipped says why Berth leaves it alone; Restricted, why only enforced rules apply.
+	Skipped    string `json:"skipped,omitempty"`
+	Restricted string `json:"restricted,omitempty"`
+
+	Identity engine.Identity        `json:"identity"`
+	Owner    string                 `json:"owner,omitempty"`
+	Peers    *metav1.LabelSelector  `json:"peers"`
+	Sources  []engine.Source        `json:"sources"`
+	DryRuns  []string               `json:"dryRuns"`
+	Presets  []engine.PresetInForce `json:"presets"`
+	Entries  []engine.Entry         `json:"entries"`
+	Notices  []engine.Notice        `json:"notices"`
+	Misses   []engine.Miss          `json:"misses"`
+	Before   engine.Scheduling      `json:"before"`
+	After    engine.Scheduling      `json:"after"`
+
+	// The rest is for a stored pod.
+	Node        string            `json:"node,omitempty"`
+	LaterLabels []string          `json:"laterLabels,omitempty"`
+	Outdated    *assess.Diff      `json:"outdated,omitempty"`
+	Pending     *assess.Obstacles `json:"pending,omitempty"`
+}
+
+func (e explainer) explain(ctx context.Context, object *engine.Object) (explainReport, error) {
+	x, err := e.policy.Explain(ctx, e.facts, object)
+	if err != nil {
+		return explainReport{}, err
+	}
+	report := explainReport{
+		Workload: assess.Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
+		Skipped:  x.Skipped, Restricted: x.Restricted, Identity: x.Identity, Peers: x.Peers,
+		Sources: listed(x.Sources), DryRuns: listed(x.DryRuns), Presets: listed(x.Presets), Entries: listed(x.Entries),
+		Notices: listed(x.Notices), Misses: listed(x.Misses()), Before: x.Before, After: x.After,
+	}
+	if x.Owner.Name != "" && (x.Owner.Kind != object.Kind || x.Owner.Name != object.Name) {
+		report.Owner = x.Owner.Kind + "/" + x.Owner.Name
+	}
+	return report, nil
+}
+
+// listed makes JSON say [] for an empty list, and never null.
+func listed[T any](items []T) []T { return append([]T{}, items...) }
+
+func (p page) explain(r *explainReport, allMisses bool) {
+	p.heading(assess.Workload{Namespace: r.Namespace, Kind: r.Kind, Name: cmp.Or(r.Name, "(generated name)")})
+	if r.Skipped != "" {
+		p.line(1, p.yellow, "Berth leaves it alone: %s.", r.Skipped)
+	} else {
+		p.identity(r)
+		p.sources(r)
+		p.entries(r.Entries)
+	}
+	if len(r.Notices) > 0 {
+		p.section("Warnings")
+	}
+	for _, notice := range r.Notices {
+		p.line(1, p.yellow, "%s", notice.Message)
+	}
+	p.misses(r.Misses, allMisses)
+	if r.Outdated != nil {
+		p.section("The pod differs from these rules. If made again it would get")
+		p.diff(1, *r.Outdated)
+	}
+	if o := r.Pending; o != nil {
+		p.section(fmt.Sprintf("Pending: %d of %s pass all its constraints", o.Fitting, counted(o.Nodes, "node")))
+		p.obstacles(1, *o)
+		if o.Fitting > 0 {
+			p.line(1, nil, "So look for another cause, such as free CPU or an unbound claim: kubectl describe pod -n %s %s", r.Namespace, r.Name)
+		}
+	}
+}
+
+func (p page) section(title string) {
+	p.blank()
+	p.line(0, p.bold, "%s", title)
+}
+
+func (p page) identity(r *explainReport) {
+	const none = "(none)"
+	for _, row := range [][2]string{
+		{"application", cmp.Or(r.Identity.Application, none)},
+		{"instance", cmp.Or(r.Identity.Instance, none)},
+		{"role", cmp.Or(r.Identity.Role, none)},
+		{"peers", assess.SelectorText(r.Peers)},
+		{"owner", r.Owner},
+		{"node", r.Node},
+		{"added later", strings.Join(r.LaterLabels, ", ")},
+	} {
+		if row[1] != "" {
+			p.line(1, nil, "%-12s %s", row[0], row[1])
+		}
+	}
+	if r.Restricted != "" {
+		p.line(1, p.yellow, "Only enforced rules apply: %s.", r.Restricted)
+	}
+}
+
+// sourceText returns a source's name, and where it is written.
+func sourceText(s engine.Source) string {
+	var notes []string
+	if s.Position != (ruleset.Position{}) {
+		notes = append(notes, s.Position.String())
+	}
+	if s.Object != "" {
+		notes = append(notes, s.Object)
+	}
+	if s.Enforced {
+		notes = append(notes, "enforced")
+	}
+	if notes == nil {
+		return s.Name
+	}
+	return s.Name + " (" + strings.Join(notes, ", ") + ")"
+}
+
+func (p page) sources(r *explainReport) {
+	p.section("Sources, weakest first")
+	for _, s := range r.Sources {
+		p.line(1, nil, "%s", sourceText(s))
+	}
+	for _, name := range r.DryRuns {
+		p.line(1, p.yellow, "rule/%s matches, but is a dry run", name)
+	}
+	if len(r.Presets) > 0 {
+		p.section("Presets")
+	}
+	for _, preset := range r.Presets {
+		text, colour := fmt.Sprintf("%s from %s", preset.Chosen, sourceText(preset.Source)), p.yellow
+		switch {
+		case preset.Overridden:
+			text += ", overridden by a stronger constraint on " + preset.TopologyKey
+		case preset.Form != preset.Chosen:
+			text += ", softened to " + string(preset.Form)
+		default:
+			colour = nil
+		}
+		p.line(1, colour, "%s", text)
+	}
+}
+
+func (p page) entries(entries []engine.Entry) {
+	p.section("Scheduling fields")
+	if len(entries) == 0 {
+		p.line(1, nil, "(none)")
+	}
+	for i := range entries {
+		e := &entries[i]
+		if i == 0 || e.Field != entries[i-1].Field {
+			p.line(1, nil, "%s", e.Field)
+		}
+		mark, colour := fateStyle(p.palette, e)
+		p.line(2, colour, "%s %s", mark, assess.EntryText(e))
+		p.line(4, nil, "from %s%s", sourceText(e.Source), fateText(e))
+	}
+}
+
+// fateStyle marks what Berth adds with "+", and what does not reach the pod with "-".
+func fateStyle(p palette, e *engine.Entry) (mark string, colour func(string) string) {
+	switch {
+	case e.Fate == "relaxed":
+		return "~", p.yellow
+	case e.Fate == "duplicate":
+		return "=", nil
+	case e.Fate != "kept":
+		return "-", p.red
+	case e.Source.Name == engine.OwnSource:
+		return " ", nil
+	default:
+		return "+", p.green
+	}
+}
+
+func fateText(e *engine.Entry) string {
+	switch {
+	case e.Fate == "kept":
+		return ""
+	case e.By == "":
+		return "; " + e.Fate
+	case e.Fate == "duplicate":
+		return "; the same as from " + e.By
+	default:
+		return "; " + e.Fate + " by " + e.By
+	}
+}
+
+func (p page) misses(misses []engine.Miss, all bool) {
+	if len(misses) == 0 {
+		return
+	}
+	p.section("Rules that do not apply, nearest first")
+	for i, miss := range misses {
+		if i == nearestMisses && !all {
+			p.line(1, nil, "and %d more; list them with --all-rules", len(misses)-i)
+			return
+		}
+		p.line(1, nil, "rule/%s (%s)", miss.Rule, miss.Position)
+		for _, failed := range miss.Failed {
+			p.line(2, nil, "%s", failed)
+		}
+	}
+}

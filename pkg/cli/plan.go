@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/internal/assess"
+	"github.com/berth-k8s/berth/pkg/internal/cluster"
+	"github.com/berth-k8s/berth/pkg/internal/manifest"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+type planOptions struct {
+	clusterFlags
+	rules  string
+	prune  bool
+	output *outputFlag
+}
+
+type planReport struct {
+	// Kept names the ConfigMaps that stay in force beside the file.
+	Kept []string `json:"keptConfigMaps"`
+	*assess.PlanReport
+}
+
+func newPlanCommand() *cobra.Command {
+	var o planOptions
+	cmd := &cobra.Command{
+		Use:   "plan --rules FILE",
+		Short: "Show whose placement new rules would change, and who would fit no node",
+		Long: `Compare a file of rules with those in force, for every workload. It changes
+nothing, and exits with 1 if the rules would leave a pod with no node.
+
+A file of bare rulesets stands for all the rules. A file of ConfigMaps replaces
+those of the same names and leaves the others, as "kubectl apply" would.`,
+		Example: `  # Before applying
+  berth plan --rules rules.yaml -A
+
+  # The file's ConfigMaps are to be the only ones
+  berth plan --rules configmaps.yaml -A --prune -o json`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+	}
+	o.addTo(cmd)
+	cmd.Flags().StringVar(&o.rules, "rules", "", "`file` of proposed rulesets, bare or in ConfigMaps")
+	cmd.Flags().BoolVar(&o.prune, "prune", false, "assume that ruleset ConfigMaps not in the file are deleted")
+	o.output = addOutputFlag(cmd, formatText, formatJSON)
+	_ = cmd.RegisterFlagCompletionFunc("rules", completeManifestFiles)
+	return cmd
+}
+
+func (o *planOptions) run(cmd *cobra.Command) error {
+	if o.rules == "" {
+		return usageErrorf("name the proposed rules with --rules FILE")
+	}
+	file, err := readProposal(cmd, o.rules)
+	if err != nil {
+		return err
+	}
+	c, err := o.connect(cmd)
+	if err != nil {
+		return err
+	}
+	inForce, err := c.readRules()
+	if err != nil {
+		return err
+	}
+	report, rulesets := planReport{Kept: []string{}}, file.rulesets
+	if !o.prune && file.configMaps != nil {
+		if rulesets, report.Kept, err = file.applyTo(inForce); err != nil {
+			return err
+		}
+	}
+	if report.PlanReport, err = c.plan(inForce.Rulesets(), rulesets); err != nil {
+		return err
+	}
+	if o.output.isJSON() {
+		err = writeJSON(cmd.OutOrStdout(), report)
+	} else {
+		err = newPage(cmd.OutOrStdout()).plan(report, c.scope())
+	}
+	if err == nil && report.Stranded > 0 {
+		return errFindings
+	}
+	return err
+}
+
+func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanReport, error) {
+	today, err := engine.Compile(inForce)
+	if err != nil {
+		return nil, err
+	}
+	proposed, err := engine.Compile(rulesets)
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := c.snapshot("Pod", "Deployment", "StatefulSet", "DaemonSet", "CronJob")
+	if err != nil {
+		return nil, err
+	}
+	return assess.Plan(c.ctx, snapshot, today, proposed)
+}
+
+// proposal is a file of rules.
+type proposal struct {
+	rulesets []ruleset.Ruleset
+	// configMaps holds the same rulesets by name, unless some are bare.
+	configMaps map[string][]ruleset.Ruleset
+}
+
+func readProposal(cmd *cobra.Command, name string) (proposal, error) {
+	source, data, err := readInput(cmd, name)
+	if err != nil {
+		return proposal{}, err
+	}
+	rulesets, err := ruleset.ParseFile(source, data)
+	if err != nil {
+		return proposal{}, err
+	}
+	stream, err := manifest.Parse(source, data)
+	if err != nil {
+		return proposal{}, err
+	}
+	p := proposal{rulesets: rulesets, configMaps: map[string][]ruleset.Ruleset{}}
+	for _, object := range stream.Objects {
+		switch {
+		case object.APIVersion == ruleset.APIVersion:
+			return proposal{rulesets: rulesets}, nil
+		case object.Kind == "ConfigMap" && object.Labels()[ruleset.ConfigMapLabel] == "true":
+			var cm corev1.ConfigMap
+			if err := json.Unmarshal(object.JSON(), &cm); err != nil {
+				return proposal{}, fmt.Errorf("%s: %w", object.Position, err)
+			}
+			if p.configMaps[cm.Name], err = ruleset.ParseConfigMap(&cm); err != nil {
+				return proposal{}, err
+			}
+		}
+	}
+	return p, nil
+}
+
+// applyTo returns the rules after the file's ConfigMaps are applied, and the
+// names of the others.
+func (p proposal) applyTo(inForce cluster.InForce) (rulesets []ruleset.Ruleset, kept []string, err error) {
+	byName, kept := maps.Clone(p.configMaps), []string{}
+	for _, cm := range inForce.ConfigMaps {
+		if _, replaced := byName[cm.Name]; !replaced {
+			byName[cm.Name], kept = cm.Rulesets, append(kept, cm.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		rulesets = append(rulesets, byName[name]...)
+	}
+	if err := ruleset.CheckTogether(rulesets); err != nil {
+		return nil, nil, fmt.Errorf("%w\nThe file clashes with a ConfigMap that it leaves in force; if that is to go, add --prune", err)
+	}
+	return rulesets, kept, nil
+}
+
+func (p page) plan(report planReport, scope string) error {
+	const fewNames = 3
+	for _, e := range report.Effects {
+		p.heading(e.Workload)
+		for _, c := range e.Changes {
+			p.line(1, nil, "Changes for %s:", podList(c.Pods, fewNames))
+			p.diff(2, c.Diff)
+		}
+		for _, notice := range e.Notices {
+			p.line(1, p.yellow, "Warning: %s", notice.Message)
+		}
+		if s := e.Stranded; s != nil {
+			who := "its pods"
+			if len(s.Pods) > 0 {
+				who = fmt.Sprintf("%d of %s", len(s.Pods), counted(e.Pods, "pod"))
+			}
+			if s.Anyway {
+				p.line(1, p.yellow, "No node for %s, with or without any rules:", who)
+			} else {
+				p.line(1, p.red, "Stranded: no node for %s:", who)
+			}
+			p.obstacles(2, s.Obstacles)
+		}
+		p.blank()
+	}
+	colour := p.green
+	if report.Stranded > 0 {
+		colour = p.red
+	}
+	p.line(0, colour, "Of %s %s, %d would change and %d would be stranded.", counted(report.Workloads, "workload"), scope, report.Changed, report.Stranded)
+	if len(report.Kept) > 0 {
+		p.line(0, nil, "ConfigMaps that stay in force beside the file: %s.", strings.Join(report.Kept, ", "))
+	}
+	p.line(0, nil, "Not simulated: %s.", strings.Join(report.NotSimulated, "; "))
+	return p.Flush()
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/berth-k8s/berth/pkg/internal/assess"
+)
+
+// page writes a text report. Its methods make their text safe, then colour it.
+type page struct {
+	*bufio.Writer
+	palette
+}
+
+func newPage(w io.Writer) page { return page{bufio.NewWriter(w), paletteFor(w)} }
+
+// line writes at a depth of indentation, in a colour that may be nil.
+func (p page) line(depth int, colour func(string) string, format string, args ...any) {
+	text := safe(fmt.Sprintf(format, args...))
+	if colour != nil {
+		text = colour(text)
+	}
+	fmt.Fprintf(p, "%s%s\n", strings.Repeat("  ", depth), text)
+}
+
+func (p page) blank() { fmt.Fprintln(p) }
+
+func (p page) heading(w assess.Workload) {
+	p.line(0, p.bold, "%s/%s in %s", w.Kind, w.Name, w.Namespace)
+}
+
+// diff writes each field's removals above its additions.
+func (p page) diff(depth int, d assess.Diff) {
+	var fields []string
+	for _, value := range slices.Concat(d.Removed, d.Added) {
+		if !slices.Contains(fields, value.Field) {
+			fields = append(fields, value.Field)
+		}
+	}
+	for _, field := range fields {
+		for _, value := range d.Removed {
+			if value.Field == field {
+				p.line(depth, p.red, "- %s", value)
+			}
+		}
+		for _, value := range d.Added {
+			if value.Field == field {
+				p.line(depth, p.green, "+ %s", value)
+			}
+		}
+	}
+}
+
+func (p page) obstacles(depth int, o assess.Obstacles) {
+	if o.Nodes == 0 {
+		p.line(depth, nil, "the cluster has no nodes")
+	}
+	for _, c := range o.Constraints {
+		p.line(depth, nil, "%*d of %s ruled out by %s", len(fmt.Sprint(o.Nodes)), c.RulesOut, counted(o.Nodes, "node"), c.Value)
+	}
+}
+
+// chart draws a bar for each domain, scaled down if the longest would not fit.
+func (p page) chart(depth int, domains []assess.Domain) {
+	const maxBar, maxRows = 40, 12
+	shown := domains
+	if len(domains) > maxRows {
+		shown = slices.SortedStableFunc(slices.Values(domains), func(a, b assess.Domain) int { return b.Pods - a.Pods })[:maxRows]
+	}
+	width, most := 0, maxBar
+	for _, d := range shown {
+		width, most = max(width, len(d.Name)), max(most, d.Pods)
+	}
+	for _, d := range shown {
+		bar := strings.Repeat("#", (d.Pods*maxBar+most-1)/most)
+		p.line(depth, nil, "%-*s |%s %d", width, d.Name, bar, d.Pods)
+	}
+	if rest := len(domains) - len(shown); rest > 0 {
+		p.line(depth, nil, "and %d more", rest)
+	}
+}
+
+// podList returns "2 pods (a, b)", with at most limit names.
+func podList(names []string, limit int) string {
+	if len(names) == 0 {
+		return "the template"
+	}
+	list := strings.Join(names[:min(len(names), limit)], ", ")
+	if len(names) > limit {
+		list += ", ..."
+	}
+	return fmt.Sprintf("%s (%s)", counted(len(names), "pod"), list)
+}

@@ -1,0 +1,152 @@
+package assess
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestAuditTellsMissedFromOutdated(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	today := w.policy("nodeSelector: {disk: ssd}")
+	w.run(today, w.replica("db", 0, ""), "a1")
+	w.run(w.policy(), w.replica("db", 1, ""), "a1")
+	w.run(w.policy(), w.replica("db", 2, ""), "_")
+	w.run(w.policy("nodeSelector: {zone: a}"), w.replica("db", 3, ""), "a1")
+	w.run(w.policy(), w.replica("db", 4, ""), "a1").Status.Phase = corev1.PodSucceeded
+
+	findings := w.audit(today)
+	require.Len(t, findings, 1)
+	f, ssd := findings[0], []Value{{"nodeSelector", "disk=ssd"}}
+	assert.Equal(t, Workload{"shop", "StatefulSet", "db"}, f.Workload)
+	assert.Equal(t, []Change{{[]string{"db-1", "db-2"}, Diff{Removed: []Value{}, Added: ssd}}}, f.Missed)
+	assert.Equal(t, []Change{{[]string{"db-3"}, Diff{Removed: []Value{{"nodeSelector", "zone=a"}}, Added: ssd}}}, f.Outdated)
+	assert.Equal(t, []Domain{{"a", 3}, {"b", 0}}, f.Zones)
+	assert.Contains(t, f.Remedy, "kubectl delete pod -n shop db-1")
+}
+
+func TestAuditPassesARightlyPlacedPod(t *testing.T) {
+	const (
+		creator  = `{"f:metadata": {"f:labels": {".": {}, "f:app": {}}}, "f:spec": {"f:containers": {}}}`
+		labeller = `{"f:metadata": {"f:labels": {"f:app": {}, "f:leader": {}}}}`
+	)
+	gainLabel := func(_ *world, pod *corev1.Pod) {
+		pod.Labels["leader"], pod.ManagedFields = "yes", managedBy(creator, labeller)
+	}
+	for name, test := range map[string]struct {
+		rules, spec string
+		later       func(*world, *corev1.Pod)
+	}{
+		"its volume was bound later": {
+			rules: "topologyPolicy: spreadAcrossZones",
+			later: func(w *world, _ *corev1.Pod) { w.bind("db-0", "a") },
+		},
+		"another webhook added fields": {
+			rules: "nodeSelector: {disk: ssd}, tolerations: [{key: a, operator: Exists}]",
+			later: func(_ *world, pod *corev1.Pod) {
+				pod.Spec.NodeSelector["zone"] = "a"
+				pod.Spec.Tolerations = append([]corev1.Toleration{{Key: "b"}}, append(pod.Spec.Tolerations, corev1.Toleration{Key: "c"})...)
+			},
+		},
+		"the API server merged matchLabelKeys": {
+			rules: `topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, matchLabelKeys: [app], labelSelector: {}}],
+				affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [
+					{weight: 1, podAffinityTerm: {topologyKey: zone, mismatchLabelKeys: [app], labelSelector: {matchLabels: {a: b}}}}]}}`,
+			later: func(_ *world, pod *corev1.Pod) {
+				pod.Spec.TopologySpreadConstraints[0].LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "app", Operator: "In", Values: []string{"db"}}}
+				term := pod.Spec.Affinity.PodAntiAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].PodAffinityTerm
+				term.LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "app", Operator: "NotIn", Values: []string{"db"}}}
+			},
+		},
+		"it gained a label that a rule matches": {rules: "match: {selector: {matchLabels: {leader: 'yes'}}}, nodeSelector: {zone: a}", later: gainLabel},
+		"it has no owner, and gained such a label": {
+			rules: "match: {selector: {matchLabels: {leader: 'yes'}}}, nodeSelector: {zone: a}",
+			later: func(w *world, pod *corev1.Pod) {
+				gainLabel(w, pod)
+				pod.OwnerReferences = nil
+			},
+		},
+		"its creator named its node": {
+			rules: "nodeSelector: {zone: b}", spec: "nodeName: a1",
+			later: func(_ *world, pod *corev1.Pod) {
+				pod.ManagedFields = managedBy(`{"f:spec": {"f:containers": {}, "f:nodeName": {}}}`)
+			},
+		},
+		"its rule was renamed": {
+			rules: "nodeSelector: {disk: ssd}",
+			later: func(_ *world, pod *corev1.Pod) { pod.Annotations["berth.dev/applied"] = "rule/old" },
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, "a1 b1")
+			policy := w.policy(strings.ReplaceAll(test.rules, "\t", " "))
+			test.later(w, w.run(policy, w.replica("db", 0, test.spec), "a1"))
+			assert.Empty(t, w.audit(policy))
+		})
+	}
+}
+
+func TestAuditFindsBrokenPresets(t *testing.T) {
+	for _, test := range []struct{ preset, nodes, pods, want string }{
+		{"spreadAcrossZones", "a1 b1 c1", "a1 a1 b1 c1", ""},
+		{"spreadAcrossZones", "a1 b1 c1", "a1 a1 b1", "a has 2 pods and another has 0, and maxSkew is 1"},
+		{"spreadAcrossZones, topologyOptions: {maxSkew: 2}", "a1 b1 c1", "a1 a1 b1", ""},
+		{"spreadAcrossZones", "a1 b1 c1!", "a1 a1 b1", ""},
+		{"spreadAcrossZones", "a1 b1 c1-", "a1 a1 b1", ""},
+		{"spreadAcrossZones", "a1 b1 c1", "a1 _ _", ""},
+		{"preferSpreadAcrossZones", "a1 b1 c1", "a1 a1 a1", ""},
+		{"singleZone", "a1 a2 b1", "a1 a2", ""},
+		{"singleZone", "a1 a2 b1", "a1 a2 b1", "the pods are in 2 zones"},
+		{"onePerNode", "a1 a2", "a1 a2", ""},
+		{"onePerNode", "a1 a2", "a2 a2", "2 pods share a2"},
+		{"spreadAcrossNodes", "a1 a2", "a1 a1 a2", ""},
+		{"spreadAcrossNodes", "a1 a2", "a1 a1 a1 a2", "a1 has 3 pods and another has 1, and maxSkew is 1"},
+	} {
+		w := newWorld(t, test.nodes)
+		policy := w.policy("topologyPolicy: " + test.preset)
+		w.runSet(policy, "db", "", test.pods)
+		w.runSet(policy, "other", "", "a1")
+		var got string
+		for _, f := range w.audit(policy) {
+			require.Len(t, f.Breaches, 1, "%+v", test)
+			got += f.Breaches[0].Detail
+		}
+		assert.Equal(t, test.want, got, "%+v", test)
+	}
+}
+
+func TestAuditLeavesAPresetThatThePodOverrides(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	policy := w.policy("topologyPolicy: spreadAcrossZones")
+	w.runSet(policy, "db", "topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 5, whenUnsatisfiable: DoNotSchedule}]", "a1 a1 a1")
+	assert.Empty(t, w.audit(policy))
+}
+
+func TestTheRemedyMindsVolumes(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	policy := w.policy("topologyPolicy: spreadAcrossZones")
+	w.runSet(policy, "db", "", "a1 a1")
+	w.bind("db-1", "a")
+	assert.Contains(t, w.audit(policy)[0].Remedy, "kubectl delete pod -n shop db-0")
+	w.bind("db-0", "a")
+	assert.Contains(t, w.audit(policy)[0].Remedy, "its volume ties db-1")
+}
+
+func TestAGroupOfVMsCountsEachOnce(t *testing.T) {
+	for vms, want := range map[string]int{"x@a1 y@a1 z@b1 w@c1": 0, "x@a1 x@a1 y@b1": 0, "x@a1 y@a1 z@b1": 1} {
+		w := newWorld(t, "a1 b1 c1")
+		policy := w.policy("topologyPolicy: spreadAcrossZones")
+		for i, text := range strings.Fields(vms) {
+			vm, node, _ := strings.Cut(text, "@")
+			pod := w.replica(fmt.Sprint("launcher", i), 0, "")
+			pod.Labels = map[string]string{"kubevirt.io": "virt-launcher", "vm.kubevirt.io/name": vm, "kubevirt.io/created-by": vm, "berth.dev/group": "vms"}
+			w.run(policy, pod, node)
+		}
+		assert.Len(t, w.audit(policy), want, vms)
+	}
+}

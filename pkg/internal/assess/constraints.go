@@ -1,0 +1,126 @@
+package assess
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/internal/merge"
+)
+
+// constraint is a hard rule that depends on where other pods are. It mirrors
+// the scheduler's PodTopologySpread and InterPodAffinity filters.
+type constraint struct {
+	// list is Spread, PodRequired or AntiRequired.
+	list merge.List
+	text func() string
+	*tally
+	// self is set if the pod matches the selector.
+	self                bool
+	maxSkew, minDomains int
+}
+
+// test returns whether a node is allowed, for as long as no pod moves.
+func (c *constraint) test() func(node int) bool {
+	switch c.list {
+	case merge.AntiRequired:
+		return func(node int) bool { return c.at(node) == 0 }
+	case merge.PodRequired:
+		first := c.self && len(c.pods) == 0
+		return func(node int) bool { return c.labelled.has(node) && (first || c.at(node) > 0) }
+	default:
+		// With zones of 2, 1 and 1 and maxSkew 1, a zone may come to hold 2.
+		limit := c.maxSkew
+		if c.domains >= c.minDomains {
+			limit += c.least()
+		}
+		if c.self {
+			limit--
+		}
+		return func(node int) bool { return c.labelled.has(node) && c.at(node) <= limit }
+	}
+}
+
+// constraintsOf returns a pod's hard constraints, less the terms that reach
+// into other namespaces.
+func (l *layout) constraintsOf(pod *Subject, o *outcome) []constraint {
+	constraints := l.spreadConstraints(pod.labels, o)
+	_, near, apart := affinitiesOf(&o.after)
+	foreign := func(term corev1.PodAffinityTerm) bool {
+		return term.NamespaceSelector != nil || slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != pod.Object.Namespace })
+	}
+	add := func(list merge.List, term corev1.PodAffinityTerm, selector match.Selector) {
+		constraints = append(constraints, constraint{
+			list: list, text: func() string { return podTermText(&term) },
+			tally: l.tally(selector, term.TopologyKey, l.nodes.every), self: selector.Matches(pod.labels),
+		})
+	}
+	for _, term := range apart.RequiredDuringSchedulingIgnoredDuringExecution {
+		if !foreign(term) {
+			add(merge.AntiRequired, term, resolve(term.LabelSelector, pod.labels, term.MatchLabelKeys, term.MismatchLabelKeys))
+		}
+	}
+	if terms := near.RequiredDuringSchedulingIgnoredDuringExecution; !slices.ContainsFunc(terms, foreign) {
+		// Only a pod that matches every term counts for any of them.
+		var all match.Selector
+		for _, term := range terms {
+			all = append(all, resolve(term.LabelSelector, pod.labels, term.MatchLabelKeys, term.MismatchLabelKeys)...)
+		}
+		for _, term := range terms {
+			add(merge.PodRequired, term, all)
+		}
+	}
+	return constraints
+}
+
+func (l *layout) spreadConstraints(labels engine.Labels, o *outcome) []constraint {
+	var hard []*corev1.TopologySpreadConstraint
+	withAllKeys := l.nodes.every
+	for i := range o.after.TopologySpreadConstraints {
+		if c := &o.after.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == corev1.DoNotSchedule {
+			hard, withAllKeys = append(hard, c), withAllKeys.and(l.nodes.topology(c.TopologyKey).labelled)
+		}
+	}
+	var constraints []constraint
+	for _, c := range hard {
+		counted, fit := withAllKeys, l.nodes.fitOf(o)
+		if orZero(c.NodeAffinityPolicy) != corev1.NodeInclusionPolicyIgnore {
+			counted = counted.and(fit.selected)
+		}
+		if orZero(c.NodeTaintsPolicy) == corev1.NodeInclusionPolicyHonor {
+			counted = counted.and(fit.tolerated)
+		}
+		selector := resolve(c.LabelSelector, labels, c.MatchLabelKeys, nil)
+		self := selector.Matches(labels)
+		if len(selector) == 0 {
+			selector = noPods // Unlike in a term, an empty selector counts none.
+		}
+		constraints = append(constraints, constraint{
+			list: merge.Spread, text: func() string { return spreadText(c) }, tally: l.tally(selector, c.TopologyKey, counted),
+			self: self, maxSkew: int(c.MaxSkew), minDomains: int(orZero(c.MinDomains)),
+		})
+	}
+	return constraints
+}
+
+// noPods matches none, since no label has an empty key.
+var noPods = match.Selector{{Op: match.Equals}}
+
+// resolve compiles a selector, and adds what the API server would for its label keys.
+func resolve(from *metav1.LabelSelector, labels engine.Labels, same, other []string) match.Selector {
+	selector, err := match.SelectorOf(from)
+	if from == nil || err != nil {
+		return noPods
+	}
+	for _, key := range slices.Concat(same, other) {
+		if r := match.SameAs(labels, key); labels.Has(key) && slices.Contains(same, key) {
+			selector = append(selector, r)
+		} else if labels.Has(key) {
+			selector = append(selector, r.Not())
+		}
+	}
+	return selector
+}

@@ -1,0 +1,173 @@
+package assess
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+)
+
+func strandedPods(report *PlanReport) (pods int) {
+	for _, effect := range report.Effects {
+		if s := effect.Stranded; s != nil && !s.Anyway {
+			pods += len(s.Pods)
+		}
+	}
+	return pods
+}
+
+func TestPlanCountsWhoFitsNoNode(t *testing.T) {
+	const apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}"
+	for _, test := range []struct {
+		rule, nodes, pods string
+		want              int
+	}{
+		{"nodeSelector: {zone: b}", "a1 b1", "a1 a1", 0},
+		{"nodeSelector: {zone: c}", "a1 b1", "a1 a1", 2},
+		{"nodeSelector: {zone: b}", "a1 b1!", "a1 a1", 2},
+		{"nodeSelector: {zone: b}", "a1 b1-", "a1 a1", 2},
+		{"nodeSelector: {zone: b}, tolerations: [{key: dedicated, operator: Exists}]", "a1 b1!", "a1 a1", 0},
+		{"topologyPolicy: onePerNode", "a1 a2 a3", "a1 a1 a1", 0},
+		{"topologyPolicy: onePerNode", "a1 a2", "a1 a1 a1", 1},
+		{"topologyPolicy: preferOnePerNode", "a1 a2", "a1 a1 a1", 0},
+		{apart, "a1 a2 b1", "a1 a1 a1", 1},
+		{"topologyPolicy: spreadAcrossZones", "a1 b1!", "a1 a1 a1", 0},
+		{"topologyPolicy: spreadAcrossZones, topologyOptions: {minZones: 3}", "a1 b1", "a1 a1 a1", 1},
+		{"topologyPolicy: [spreadAcrossZones, onePerNode]", "a1 a2 a3 b1", "a1 a1 a1", 0},
+		{"topologyPolicy: [spreadAcrossZones, onePerNode]", "a1 a2 a3 b1", "a1 a1 a1 a1", 1},
+		{"topologyPolicy: singleZone", "a1 b1", "a1 b1", 0},
+		{"topologyPolicy: [singleZone, onePerNode]", "a1 b1 b2", "a1 b1", 0},
+		{"topologyPolicy: [singleZone, onePerNode]", "a1 b1 c1", "a1 b1 c1", 2},
+		{"topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1", 0},
+		{"topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1 a1", 2},
+		{"topologySpreadConstraints: [{topologyKey: rack, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", "a1 b1", "a1", 1},
+		{"topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", "a1 b1!", "a1 a1 a1", 2},
+	} {
+		w := newWorld(t, test.nodes)
+		w.runSet(w.policy(), "db", "", test.pods)
+		report := w.plan(w.policy(), w.policy(test.rule))
+		assert.Equal(t, test.want, strandedPods(report), "%+v", test)
+		assert.Equal(t, min(test.want, 1), report.Stranded, "%+v", test)
+		assert.Equal(t, 1, report.Changed, "%+v", test)
+	}
+}
+
+func TestPlanMindsVolumesAndTheirGuards(t *testing.T) {
+	for rule, want := range map[string]int{
+		"topologyPolicy: onePerNode":                       0,
+		"topologyPolicy: onePerNode, enforce: true":        1,
+		"topologyPolicy: spreadAcrossZones, enforce: true": 1,
+		"nodeSelector: {zone: b}":                          0,
+		"nodeSelector: {zone: b}, enforce: true":           2,
+	} {
+		w := newWorld(t, "a1 b1")
+		w.runSet(w.policy(), "db", "", "a1 a1")
+		w.bind("db-0", "a")
+		w.bind("db-1", "a")
+		report := w.plan(w.policy(), w.policy(rule))
+		assert.Equal(t, want, strandedPods(report), rule)
+		if want == 0 {
+			assert.True(t, report.Effects[0].Notices[0].Guard, rule)
+		}
+	}
+}
+
+func TestPlanShowsTheDiffAndTheObstacles(t *testing.T) {
+	w := newWorld(t, "a1 a2 b1!")
+	today := w.policy("nodeSelector: {zone: a, disk: ssd}")
+	w.runSet(today, "db", "", "a1 a2")
+	assert.Empty(t, w.plan(today, today).Effects)
+
+	effect := w.plan(today, w.policy("nodeSelector: {zone: b, disk: ssd}")).Effects[0]
+	a, b := Value{"nodeSelector", "zone=a"}, Value{"nodeSelector", "zone=b"}
+	assert.Equal(t, []Change{{[]string{"db-0", "db-1"}, Diff{Removed: []Value{a}, Added: []Value{b}}}}, effect.Changes)
+	assert.Equal(t, Obstacles{Nodes: 3, Constraints: []Obstacle{{b, 2}, {Value{"taint", "dedicated:NoSchedule"}, 1}}}, effect.Stranded.Obstacles)
+}
+
+func TestPlanBlamesTheRulesOnlyForWhatTheyDo(t *testing.T) {
+	const harmless, harmful = "tolerations: [{key: spot, operator: Exists}]", "nodeSelector: {zone: z}"
+	const ownApart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {app: db}}}]}}"
+	for name, test := range map[string]struct {
+		spec, pods, admitted, today, proposed string
+		anyway                                bool
+	}{
+		"its own selector fits nothing":       {spec: harmful, pods: "_", proposed: harmless, anyway: true},
+		"its own term leaves one over":        {spec: ownApart, pods: "a1 b1 _", proposed: harmless, anyway: true},
+		"the rules leave one more over":       {spec: ownApart, pods: "a1 b1 _", proposed: "nodeSelector: {zone: a}"},
+		"today's rule already strands it":     {pods: "_", admitted: harmful, today: harmful, proposed: harmful},
+		"it runs, but predates today's rule":  {pods: "a1", today: harmful, proposed: harmful},
+		"the rule that rescued it is removed": {spec: harmful, pods: "a1", admitted: "replace: [nodeSelector]", today: "replace: [nodeSelector]"},
+	} {
+		w := newWorld(t, "a1 b1")
+		w.runSet(w.policy(test.admitted), "db", test.spec, test.pods)
+		report := w.plan(w.policy(test.today), w.policy(test.proposed))
+		require.NotNil(t, report.Effects[0].Stranded, name)
+		assert.Equal(t, test.anyway, report.Effects[0].Stranded.Anyway, name)
+		assert.Equal(t, test.anyway, report.Stranded == 0, name)
+	}
+}
+
+func TestPlanTakesTheTemplateWhereNoPodSpeaks(t *testing.T) {
+	w := newWorld(t, "a1")
+	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "shop", Name: name} }
+	w.objects = append(w.objects, &appsv1.StatefulSet{ObjectMeta: named("db")}, &batchv1.CronJob{ObjectMeta: named("backup")}, &appsv1.DaemonSet{ObjectMeta: named("agent")})
+	w.runSet(w.policy(), "db", "", "a1")
+	w.runSet(w.policy(), "agent", "", "a1")[0].OwnerReferences[0].Kind = "DaemonSet"
+
+	summary := func(rule string) (lines []string) {
+		for _, e := range w.plan(w.policy(), w.policy(rule)).Effects {
+			require.Len(t, e.Changes, 1)
+			lines = append(lines, fmt.Sprint(e.Kind, e.Changes[0].Pods, e.Stranded != nil))
+		}
+		return lines
+	}
+	assert.Equal(t, []string{"CronJob[] true", "StatefulSet[db-0] true"}, summary("nodeSelector: {zone: z}"))
+	assert.Equal(t, []string{"DaemonSet[] false"}, summary("match: {kinds: DaemonSet}, nodeSelector: {zone: a}"))
+}
+
+// With one pod a node and a skew of 1, every zone holds at most one more than the smallest can.
+func TestSpreadWithOnePerNodeIsLimitedByTheSmallestZone(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sizes := rapid.SliceOfN(rapid.IntRange(1, 4), 1, 4).Draw(t, "zone sizes")
+		var nodes []string
+		smallest, room := 4, 0
+		for zone, size := range sizes {
+			smallest = min(smallest, size)
+			for i := range size {
+				nodes = append(nodes, fmt.Sprintf("%c%d", 'a'+zone, i))
+			}
+		}
+		for _, size := range sizes {
+			room += min(size, smallest+1)
+		}
+		pods := rapid.SliceOfN(rapid.SampledFrom(nodes), 1, 12).Draw(t, "pods")
+		w := newWorld(t, strings.Join(nodes, " "))
+		w.runSet(w.policy(), "db", "", strings.Join(pods, " "))
+		require.Equal(t, max(0, len(pods)-room), strandedPods(w.plan(w.policy(), w.policy("topologyPolicy: [spreadAcrossZones, onePerNode]"))))
+	})
+}
+
+func TestWhyPendingCountsEachConstraintAlone(t *testing.T) {
+	w := newWorld(t, "a1 a2! a3- b1 b2")
+	w.runSet(w.policy("topologyPolicy: onePerNode, peerLabels: [app], nodeSelector: {zone: a, disk: ssd}"), "db", "", "a1 _")
+	w.bind("db-1", "a")
+	snapshot := w.snapshot()
+	explanation, err := w.policy().Explain(t.Context(), w, snapshot.Subjects[1].Object)
+	require.NoError(t, err)
+
+	got, err := WhyPending(t.Context(), snapshot, snapshot.Subjects[1], explanation.Before)
+	require.NoError(t, err)
+	assert.Equal(t, Obstacles{Nodes: 5, Constraints: []Obstacle{
+		{Value{"nodeSelector", "zone=a"}, 2},
+		{Value{"volume of claim db-1", "zone In [a]"}, 2},
+		{Value{"taint", "dedicated:NoSchedule"}, 1},
+		{Value{"nodes", "cordoned"}, 1},
+		{Value{"podAntiAffinity.required", "kubernetes.io/hostname, pods app=db"}, 1},
+	}}, got)
+}
