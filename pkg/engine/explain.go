@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -29,7 +30,7 @@ type Explanation struct {
 	DryRuns []string
 	// Before is the fields as they came; After, as they are once patched.
 	Before, After Scheduling
-	// Changed is set if the two differ in more than order.
+	// Changed is set if the two differ in more than order. If not, they share memory.
 	Changed bool
 	Entries []Entry
 	Presets []PresetInForce
@@ -132,7 +133,9 @@ func (e *Explanation) describe(ctx context.Context) (err error) {
 	if e.Before, err = r.fields.Items.Decode(); err != nil {
 		return malformed(err)
 	}
-	e.After, err = r.after.Decode()
+	if e.After = e.Before; e.Changed {
+		e.After, err = r.after.Decode()
+	}
 	return err
 }
 
@@ -149,10 +152,10 @@ func (e *Explanation) describeEntries() {
 	}
 }
 
-func (e *Explanation) describePresets() error {
+func (e *Explanation) describePresets() (err error) {
 	r := e.run
 	if peers := r.peers(false); len(peers) > 0 {
-		if err := json.Unmarshal(selectorJSON(peers), &e.Peers); err != nil {
+		if e.Peers, err = rawjson.Decode[*metav1.LabelSelector](selectorJSON(peers)); err != nil {
 			return err
 		}
 	}
@@ -162,7 +165,7 @@ func (e *Explanation) describePresets() error {
 			Chosen: p.chosen, Form: p.form, Source: e.Sources[p.source], Overridden: !main.Live() && main.Fate != merge.Duplicate,
 			TopologyKey: main.Key, MaxSkew: p.params.MaxSkew, MinZones: p.params.MinZones,
 		}
-		if err := json.Unmarshal(p.params.Peers, &described.Selector); err != nil {
+		if described.Selector, err = rawjson.Decode[*metav1.LabelSelector](p.params.Peers); err != nil {
 			return err
 		}
 		e.Presets = append(e.Presets, described)

@@ -172,6 +172,9 @@ func (r *run) readFields() (err error) {
 	if r.fields, err = merge.Read(&r.pod.Spec); err != nil {
 		return malformed(err)
 	}
+	if r.record != nil {
+		r.fields.Items.Canonicalize()
+	}
 	r.before = r.record.Undo(r.fields.Items)
 	return nil
 }

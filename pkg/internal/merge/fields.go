@@ -183,9 +183,7 @@ type Scheduling struct {
 
 // Decode returns the items in Kubernetes' own types.
 func (items Items) Decode() (Scheduling, error) {
-	var scheduling Scheduling
-	err := json.Unmarshal(items.appendField(nil, specField), &scheduling)
-	return scheduling, err
+	return rawjson.Decode[Scheduling](items.appendField(make([]byte, 0, 2048), specField))
 }
 
 // Encode returns the fields as canonical items that are safe to share.

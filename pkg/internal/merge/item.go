@@ -186,6 +186,15 @@ func (items Items) Same(other Items) bool {
 	return change.lists() == 0
 }
 
+// Canonicalize rewrites the items' JSON once, ahead of many comparisons.
+func (items Items) Canonicalize() {
+	for i := range items {
+		if it := &items[i]; it.List != NodeSelector {
+			it.JSON, it.Canonical = it.AppendCanonical(nil), true
+		}
+	}
+}
+
 func (items Items) sort() {
 	slices.SortStableFunc(items, func(a, b Item) int { return int(a.List) - int(b.List) })
 }

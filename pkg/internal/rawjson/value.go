@@ -40,3 +40,9 @@ func AppendCanonical(b, value []byte) []byte {
 func Equal(a, b []byte) bool {
 	return bytes.Equal(a, b) || bytes.Equal(AppendCanonical(nil, a), AppendCanonical(nil, b))
 }
+
+// Decode reads a value into a Go type. Like Kubernetes, it heeds letter case.
+func Decode[T any](data []byte) (value T, err error) {
+	err = json.Unmarshal(data, &value, lenient)
+	return value, err
+}
