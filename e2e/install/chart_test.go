@@ -75,6 +75,7 @@ func field(t *testing.T, object unstructured.Unstructured, path string) string {
 const monitoringValues = "monitoring: {serviceMonitor: {enabled: true}, prometheusRule: {enabled: true}, dashboard: {enabled: true}}"
 
 func TestChartRendersTheSameEachTimeAndInBothHelms(t *testing.T) {
+	t.Parallel()
 	for _, values := range []string{"", rules(1) + monitoringValues, "certs: {mode: cert-manager}"} {
 		manifests := render(t, tools.Helm4, values)
 		assert.Equal(t, manifests, render(t, tools.Helm4, values))
@@ -86,6 +87,7 @@ func TestChartRendersTheSameEachTimeAndInBothHelms(t *testing.T) {
 }
 
 func TestKustomizeBaseIsTheChartWithDefaultValues(t *testing.T) {
+	t.Parallel()
 	built, err := offline(t, tools.Kustomize, "build", "../../deploy/kustomize")
 	require.NoError(t, err)
 	base := objects(t, built)
@@ -95,6 +97,7 @@ func TestKustomizeBaseIsTheChartWithDefaultValues(t *testing.T) {
 }
 
 func TestValuesReachTheObjects(t *testing.T) {
+	t.Parallel()
 	const (
 		deployment = "Deployment/berth"
 		mutating   = "MutatingWebhookConfiguration/berth"
@@ -168,6 +171,7 @@ rules:
 }
 
 func TestBadValuesAreRefusedByName(t *testing.T) {
+	t.Parallel()
 	for values, want := range map[string]string{
 		"replica: 3":                               "replica",
 		"namespaces: every":                        "labelled",

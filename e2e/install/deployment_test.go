@@ -36,7 +36,7 @@ type replica struct {
 func run(t *testing.T) *deployment {
 	t.Helper()
 	d := &deployment{t: t, service: startService(t)}
-	t.Cleanup(d.stop)
+	t.Cleanup(d.kill)
 	d.scaleUp()
 	return d
 }
@@ -64,12 +64,16 @@ func (d *deployment) roll() {
 	}
 }
 
-func (d *deployment) stop() {
-	var stopping sync.WaitGroup
+// kill fails the test if a replica has ended by itself, as after a data race.
+func (d *deployment) kill() {
 	for _, r := range d.replicas {
-		stopping.Go(func() { assert.NoError(d.t, r.Stop()) })
+		select {
+		case <-r.Done():
+			assert.Fail(d.t, "a replica has ended", r.address)
+		default:
+			r.Kill()
+		}
 	}
-	stopping.Wait()
 	d.replicas = nil
 }
 

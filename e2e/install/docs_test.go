@@ -34,6 +34,7 @@ func commandsOf(t *testing.T, page string) []string {
 
 // The pages create and delete Berth's namespace, so they get a cluster of their own.
 func TestCommandsInTheDocsRun(t *testing.T) {
+	t.Parallel()
 	ctx := t.Context()
 	fresh, err := controlplane.Start(ctx, controlplane.Options{})
 	require.NoError(t, err)

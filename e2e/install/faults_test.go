@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -43,21 +43,31 @@ func TestUpgradeAndRollbackLoseNothing(t *testing.T) {
 }
 
 func TestRollingRestartLosesNothing(t *testing.T) {
-	install(t, tools.Helm4)
+	const delay = 4 * time.Second
+	install(t, tools.Helm4, "--set", fmt.Sprint("shutdownDelaySeconds=", delay.Seconds()))
 	d := run(t)
 	load := d.startTraffic()
 	d.roll()
 
-	// One more replica goes step by step, with half a request sent.
+	// One more replica goes step by step, with a request that it has begun to read.
 	r := d.replicas[0]
 	review := readFile(t, "../../testdata/reviews/bare-pod.json")
 	inFlight, err := dialTLS(t.Context(), r.address)
 	require.NoError(t, err)
 	defer inFlight.Close()
-	_, err = fmt.Fprintf(inFlight, "POST /mutate HTTP/1.1\r\nHost: berth\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
-		len(review), review[:100])
-	require.NoError(t, err)
+	responses := bufio.NewReader(inFlight)
+	send := func(text string) (status int) {
+		_, err := io.WriteString(inFlight, text)
+		require.NoError(t, err)
+		response, err := http.ReadResponse(responses, nil)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		return response.StatusCode
+	}
+	require.Equal(t, http.StatusContinue, send(fmt.Sprintf(
+		"POST /mutate HTTP/1.1\r\nHost: berth\r\nContent-Type: application/json\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n", len(review))))
 
+	delayOver := time.After(delay + time.Second)
 	require.NoError(t, r.Signal(syscall.SIGTERM))
 	eventually(t, func(ctx context.Context) error {
 		if _, err := r.Get(ctx, "/readyz"); err == nil {
@@ -66,25 +76,13 @@ func TestRollingRestartLosesNothing(t *testing.T) {
 		return nil
 	})
 	_, err = handshake(t.Context(), r.address)
-	require.NoError(t, err, "an unready replica must go on listening for the shutdown delay")
-	eventually(t, func(context.Context) error {
-		conn, err := net.Dial("tcp", r.address)
-		if err == nil {
-			conn.Close()
-		}
-		if !errors.Is(err, syscall.ECONNREFUSED) {
-			return errors.New("still listening")
-		}
-		return nil
-	})
+	require.NoError(t, err, "an unready replica must go on listening")
+	<-delayOver
+	assert.Equal(t, http.StatusOK, send(review), "a request in flight outlasts the delay")
 
-	_, err = inFlight.Write([]byte(review[100:]))
-	require.NoError(t, err)
-	response, err := http.ReadResponse(bufio.NewReader(inFlight), nil)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	assert.Equal(t, http.StatusOK, response.StatusCode)
 	<-r.Done()
+	require.NoError(t, r.Stop())
+	d.replicas = d.replicas[1:]
 	load.requireNoLoss()
 }
 
@@ -118,7 +116,7 @@ func TestLastGoodRulesOutliveABrokenConfigMapAndEveryReplica(t *testing.T) {
 	load.requireNoLoss()
 	assert.Equal(t, 1, slices.Max(load.revisions))
 
-	d.stop()
+	d.kill()
 	d.scaleUp()
 	d.waitForMetric(`berth_ruleset_valid{configmap="berth-values"} 0`)
 	load = d.startTraffic()

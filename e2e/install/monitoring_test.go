@@ -37,6 +37,7 @@ func metricNames(t *testing.T, prefix string) []string {
 }
 
 func TestAlertsFireWhenTheyShould(t *testing.T) {
+	t.Parallel()
 	rule := objects(t, render(t, tools.Helm4, monitoringValues))["PrometheusRule/berth"]
 	cases, dir := readFile(t, "testdata/alerts.yaml"), t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "rules.yaml"), []byte(field(t, rule, ".spec")), 0o600))
@@ -52,6 +53,7 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 }
 
 func TestDashboardQueriesParse(t *testing.T) {
+	t.Parallel()
 	configMap := objects(t, render(t, tools.Helm4, monitoringValues))["ConfigMap/berth-dashboard"]
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
@@ -68,6 +70,7 @@ func TestDashboardQueriesParse(t *testing.T) {
 }
 
 func TestServiceMonitorFindsTheMetricsAsJobBerth(t *testing.T) {
+	t.Parallel()
 	rendered := objects(t, render(t, tools.Helm4, monitoringValues))
 	monitor, service := rendered["ServiceMonitor/berth"], rendered["Service/berth"]
 	var selector map[string]string
