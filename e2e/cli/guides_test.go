@@ -1,0 +1,11 @@
+package cli
+
+import "testing"
+
+func TestOwnersPage(t *testing.T) {
+	newShell(t).follow("owners.md")
+}
+
+func TestPlacementPage(t *testing.T) {
+	newShell(t).follow("placement.md")
+}
