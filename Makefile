@@ -46,3 +46,7 @@ dist: ## Write archives, the chart package and their checksums to dist/.
 kustomize: ## Regenerate the kustomize base from the chart.
 	helm=$$($(TOOL) helm) && manifests=$$("$$helm" template berth deploy/helm/berth --namespace berth-system) && \
 	printf '%s\n' '# Generated from the Helm chart by `make kustomize`. DO NOT EDIT.' "$$manifests" >deploy/kustomize/berth.yaml
+
+.PHONY: bench
+bench: ## Measure CPU, latency and memory against two baselines (Linux). ARGS=-h lists options.
+	@$(GO) run ./e2e/bench $(ARGS)

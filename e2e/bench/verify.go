@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/yaml"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+)
+
+// verify checks that a target answers a case's first request with the right
+// patch and no warning. A fast wrong answer would be no result.
+func (t *target) verify(c *benchCase, body []byte) error {
+	conn, err := t.dial()
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	answer, err := conn.post(body)
+	if err == nil {
+		err = c.check(body, answer)
+	}
+	if err != nil {
+		return fmt.Errorf("%s, on %s: %w", t.name, c.review, err)
+	}
+	return nil
+}
+
+func (c *benchCase) check(body, answer []byte) error {
+	var review admissionv1.AdmissionReview
+	for _, data := range [][]byte{body, answer} {
+		if err := json.Unmarshal(data, &review); err != nil {
+			return err
+		}
+	}
+	response := review.Response
+	if response == nil || response.UID != review.Request.UID || !response.Allowed || response.Warnings != nil || (response.Patch == nil) != (c.want == "") {
+		return fmt.Errorf("unexpected answer %s", answer)
+	}
+	if c.want == "" {
+		return nil
+	}
+	patch, err := jsonpatch.DecodePatch(response.Patch)
+	if err != nil {
+		return err
+	}
+	patched, err := patch.Apply(review.Request.Object.Raw)
+	if err != nil {
+		return err
+	}
+	var got struct{ Spec engine.Scheduling }
+	if err := json.Unmarshal(patched, &got); err != nil {
+		return err
+	}
+	var want engine.Scheduling
+	if err := yaml.UnmarshalStrict([]byte(c.want), &want); err != nil {
+		return err
+	}
+	all := len(got.Spec.Tolerations)
+	got.Spec.Tolerations = slices.DeleteFunc(got.Spec.Tolerations, func(t corev1.Toleration) bool { return t.TolerationSeconds != nil })
+	if all-len(got.Spec.Tolerations) != 2 || !equality.Semantic.DeepEqual(want, got.Spec) {
+		return fmt.Errorf("wrong patch %s", response.Patch)
+	}
+	return nil
+}
