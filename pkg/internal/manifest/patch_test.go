@@ -87,6 +87,12 @@ spec:
 		want:  "spec:\n  nodeSelector: # none\n    pool: db\n  tolerations: # unset\n  - key: a\n  hostname: a\n",
 	},
 	{
+		name:  "comments around a replaced value stay, once",
+		input: "spec:\n  # above\n  tolerations: []\n    # - key: example\n\n  nodeSelector: &a\n    # first\n    a: b\n    # last\n\n  hostname: a\n",
+		patch: `[{"op":"add","path":"/spec/tolerations/-","value":{"key":"a"}},{"op":"add","path":"/spec/nodeSelector/c","value":"d"}]`,
+		want:  "spec:\n  # above\n  tolerations:\n  - key: a\n    # - key: example\n\n  nodeSelector:\n    # first\n    a: b\n    c: d\n    # last\n\n  hostname: a\n",
+	},
+	{
 		name:  "flow style stays",
 		input: "spec:\n  nodeSelector: {a: 'b', c: }\n",
 		patch: `[{"op":"add","path":"/spec/nodeSelector/pool","value":"db"}]`,

@@ -2,7 +2,9 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"math"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
@@ -74,7 +76,7 @@ func (s *splicer) block(before, after *yaml.Node, end int) (bool, error) {
 	for _, e := range changed {
 		i, kept := index[s.identity(e)]
 		if !kept || i < next {
-			if err := s.encode(e, bytes.Repeat([]byte(" "), indent)); err != nil {
+			if err := s.encode(e, e, bytes.Repeat([]byte(" "), indent)); err != nil {
 				return false, err
 			}
 			continue
@@ -100,8 +102,15 @@ func (s *splicer) identity(e entry) *yaml.Node {
 	return e.value
 }
 
+// drop passes over entries, but not over the comments that end them.
 func (s *splicer) drop(entries []entry) {
 	for _, e := range entries {
+		chain := lastEntries(e)
+		// In a block of text, a line that looks like a comment is none.
+		isText := chain[len(chain)-1].value.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
+		for !isText && e.end > e.start+1 && isBetweenEntries(s.lines[e.end-1], math.MaxInt) {
+			e.end--
+		}
 		s.copyTo(e.start)
 		s.copied = e.end
 	}
@@ -116,18 +125,21 @@ func (s *splicer) update(before, after entry, indent int) error {
 		return err
 	}
 	s.drop([]entry{before})
-	return s.encode(after, s.lines[before.start][:indent])
+	return s.encode(after, before, s.lines[before.start][:indent])
 }
 
 // encode writes an entry after a prefix, which indents its other lines too.
-func (s *splicer) encode(e entry, prefix []byte) error {
-	n := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{new(*e.value)}}
+// before is the entry that it replaces, or itself if it is new.
+func (s *splicer) encode(e, before entry, prefix []byte) error {
+	n := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{e.value}}
 	if e.key != nil {
-		n = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{new(*e.key), new(*e.value)}}
+		n = &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{e.key, e.value}}
 	}
 	// The comments around the entry are copied with the text.
-	for _, outer := range n.Content {
-		outer.HeadComment, outer.FootComment = "", ""
+	n = encodable(n, false)
+	n.Content[0].HeadComment = ""
+	for _, last := range lastEntries(before) {
+		clearFootComments(n, cmp.Or(last.key, last.value))
 	}
 	text, err := s.layout.encode(n)
 	for line := range bytes.Lines(text) {
@@ -138,6 +150,25 @@ func (s *splicer) encode(e entry, prefix []byte) error {
 		prefix = bytes.Repeat([]byte(" "), len(prefix))
 	}
 	return err
+}
+
+// lastEntries returns e, its value's last entry, and so on down.
+func lastEntries(e entry) []entry {
+	chain := []entry{e}
+	for inner := entriesOf(e.value); len(inner) > 0; inner = entriesOf(inner[len(inner)-1].value) {
+		chain = append(chain, inner[len(inner)-1])
+	}
+	return chain
+}
+
+// clearFootComments removes from a tree the comments below the copies of a node.
+func clearFootComments(n, of *yaml.Node) {
+	if n.Line == of.Line && n.Column == of.Column {
+		n.FootComment = ""
+	}
+	for _, child := range n.Content {
+		clearFootComments(child, of)
+	}
 }
 
 func entriesOf(n *yaml.Node) []entry {
