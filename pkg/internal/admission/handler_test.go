@@ -129,19 +129,19 @@ func TestABadSettingOnAPodOnlyWarns(t *testing.T) {
 func TestMalformedRequests(t *testing.T) {
 	pod := captured(t, "bare-pod.json")
 	for want, body := range map[string][]byte{
-		"no JSON value":                            nil,
-		"unexpected EOF":                           pod[:len(pod)/2],
-		"unexpected data after offset":             append(bytes.Clone(pod), '1'),
-		"must be an object, not an array":          []byte(`[]`),
+		"invalid JSON: it ends":                    nil,
+		"it ends too soon":                         pod[:len(pod)/2],
+		"unexpected '1' at offset":                 append(bytes.Clone(pod), '1'),
+		"want an object, not an array":             []byte(`[]`),
 		`got apiVersion "admission.k8s.io/v1beta1`: edited(pod, "k8s.io/v1", "k8s.io/v1beta1"),
 		"request.uid is missing":                   []byte(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}`),
 		"request.kind is missing":                  reviewOf("/", `{}`),
 		"request.operation is missing":             edited(pod, `"CREATE"`, "null"),
 		"request.object is missing":                reviewOf("/Pod", `null`),
-		`metadata/labels/a" must be a string`:      reviewOf("/Pod", `{"metadata":{"labels":{"a":1}}}`),
-		`spec/tolerations" must be an array`:       reviewOf("/Pod", `{"spec":{"tolerations":{}}}`),
-		`spec.tolerations: "/0" must be an object`: reviewOf("/Pod", `{"spec":{"tolerations":[1]}}`),
-		"exceeded max depth":                       reviewOf("/Pod", `{"a":`+strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000)+`}`),
+		"want a string, not a number":              reviewOf("/Pod", `{"metadata":{"labels":{"a":1}}}`),
+		`(after the name "tolerations")`:           reviewOf("/Pod", `{"spec":{"tolerations":{}}}`),
+		"spec.tolerations: want an object":         reviewOf("/Pod", `{"spec":{"tolerations":[1]}}`),
+		"nested over 10000 deep":                   reviewOf("/Pod", `{"a":`+strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000)+`}`),
 		"more than 20000":                          reviewOf("/Pod", `{"spec":{"tolerations":[{}`+strings.Repeat(",{}", 20_000)+`]}}`),
 	} {
 		t.Run(want, func(t *testing.T) {

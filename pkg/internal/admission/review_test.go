@@ -54,8 +54,8 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		want, pod := decodeFully(body)
-		// Decoders differ on repeated names, which no API server sends.
-		if pod == nil || errors.Is(err, rawjson.ErrTooManyEntries) || !jsontext.Value(body).IsValid(jsontext.AllowInvalidUTF8(true)) {
+		// Decoders differ on repeated names and invalid Unicode, which no API server sends.
+		if pod == nil || errors.Is(err, rawjson.ErrTooManyEntries) || !jsontext.Value(body).IsValid() {
 			return
 		}
 		require.NoError(t, err)

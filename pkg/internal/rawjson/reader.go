@@ -7,13 +7,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -27,10 +24,6 @@ const textChunk = 4 << 10
 // ErrTooManyEntries is the error of a Reader that reached MaxEntries.
 var ErrTooManyEntries = fmt.Errorf("more than %d labels, annotations, volumes or scheduling entries", MaxEntries)
 
-// lenient accepts what encoding/json does. The API server never repeats a name,
-// and looking for repeats would double the cost of skipping.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 var readers = sync.Pool{New: func() any { return new(Reader) }}
 
 // Reader walks one JSON value, checking the syntax of all of it. Null reads as
@@ -38,35 +31,32 @@ var readers = sync.Pool{New: func() any { return new(Reader) }}
 //
 // Strings are copies. Byte slices point into the input.
 type Reader struct {
-	decoder jsontext.Decoder
-	source  bytes.Buffer
-	data    []byte
+	// data is cut to nothing by an error, which ends every loop.
+	data []byte
+	// next is where the next value starts, or where the last one ended.
+	next           int
+	depth, entries int
+	// member is the last name read, for errors.
+	member []byte
 	// text only grows, so strings cut from it outlive the Reader.
-	text    strings.Builder
-	entries int
-	err     error
+	text strings.Builder
+	err  error
 }
 
 // Open returns a Reader at the start of data.
 func Open(data []byte) *Reader {
 	r, _ := readers.Get().(*Reader)
-	r.reset(data)
+	r.data, r.next = data, skipSpace(data, 0)
 	return r
-}
-
-func (r *Reader) reset(data []byte) {
-	r.source = *bytes.NewBuffer(data)
-	r.decoder.Reset(&r.source, lenient)
-	r.data, r.entries, r.err = data, 0, nil
 }
 
 // Close ends the Reader's life, and returns the first error that it met.
 func (r *Reader) Close() error {
-	err := r.err
-	if err == nil && len(bytes.TrimLeft(r.data[r.Offset():], " \t\r\n")) > 0 {
-		err = fmt.Errorf("unexpected data after offset %d", r.Offset())
+	if rest := skipSpace(r.data, r.next); rest < len(r.data) {
+		r.failAt(rest)
 	}
-	r.reset(nil)
+	err := r.err
+	r.data, r.member, r.depth, r.entries, r.err = nil, nil, 0, 0, nil
 	if r.text.Cap() > 2*textChunk {
 		r.text.Reset()
 	}
@@ -78,13 +68,9 @@ func (r *Reader) Close() error {
 // if it does not, the value is skipped. The loop must run to its end.
 func (r *Reader) Members() iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for open := r.enter('{'); open && r.more('}'); {
-			name := unquote(r.value())
-			start := r.Offset()
-			if r.err != nil || !yield(name) {
-				return
-			}
-			r.skipIfAt(start)
+		for more := r.enter('{', '}'); more && r.readName(); {
+			start := r.next
+			more = yield(r.member) && r.advance(start, '}')
 		}
 	}
 }
@@ -92,46 +78,43 @@ func (r *Reader) Members() iter.Seq[[]byte] {
 // Elements yields the indexes of an array, on the terms of Members.
 func (r *Reader) Elements() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for i, open := 0, r.enter('['); open && r.more(']'); i++ {
-			start := r.Offset()
-			if !yield(i) {
-				return
-			}
-			r.skipIfAt(start)
+		for i, more := 0, r.enter('[', ']'); more; i++ {
+			start := r.next
+			more = yield(i) && r.advance(start, ']')
 		}
 	}
 }
 
 // IsNull reports whether the next value is null, without reading it.
 func (r *Reader) IsNull() bool {
-	return r.decoder.PeekKind() == 'n'
+	return at(r.data, r.next) == 'n'
 }
 
 // Text reads a string.
 func (r *Reader) Text() string {
-	return r.Keep(unquote(r.Raw('"')))
+	if !r.expect('"') {
+		return ""
+	}
+	return r.Keep(unquote(r.take(skipString(r.data, r.next))))
 }
 
 // Bool reads a boolean.
 func (r *Reader) Bool() bool {
-	if r.decoder.PeekKind() == 'f' {
-		r.value()
-		return false
-	}
-	return r.Raw('t') != nil
+	return string(r.Raw('t')) == "true"
 }
 
-// Raw reads a value of the given kind as it is written. Null gives nil.
-func (r *Reader) Raw(kind jsontext.Kind) []byte {
+// Raw reads a value as it is written, or nil for null. Its kind is one of
+// '{', '[', '"', '0' for a number and 't' for a boolean.
+func (r *Reader) Raw(kind byte) []byte {
 	if !r.expect(kind) {
 		return nil
 	}
-	return r.value()
+	return r.Any()
 }
 
 // Any reads a value of any kind as it is written.
 func (r *Reader) Any() []byte {
-	return r.value()
+	return r.take(skipValue(r.data, r.next, r.depth))
 }
 
 // Keep copies bytes, such as a member's name, into a string.
@@ -145,89 +128,107 @@ func (r *Reader) Keep(b []byte) string {
 	return r.text.String()[start:]
 }
 
-// Offset returns how much of the input has been read.
+// Offset returns where the next value starts.
 func (r *Reader) Offset() int {
-	return int(r.decoder.InputOffset())
+	return r.next
 }
 
-// Since returns the value that was read after an Offset, as it is written.
+// Since returns the value that was read from an Offset, as it is written.
 func (r *Reader) Since(offset int) []byte {
-	return bytes.TrimLeft(r.data[offset:r.Offset()], ":, \t\r\n")
-}
-
-func (r *Reader) enter(kind jsontext.Kind) bool {
-	if r.expect(kind) {
-		r.token()
-		return r.err == nil
-	}
-	return false
-}
-
-// more reports whether an object or array goes on, and leaves it if not.
-func (r *Reader) more(end jsontext.Kind) bool {
-	if r.err != nil {
-		return false
-	}
-	if kind := r.decoder.PeekKind(); kind == end || kind == 0 {
-		r.token()
-		return false
-	}
-	if r.entries++; r.entries > MaxEntries {
-		r.err = ErrTooManyEntries
-	}
-	return r.err == nil
-}
-
-// expect reports whether the next value is of a kind. If not, it reads it.
-func (r *Reader) expect(kind jsontext.Kind) bool {
-	if r.err != nil {
-		return false
-	}
-	found := r.decoder.PeekKind()
-	if found == kind {
-		return true
-	}
-	r.value()
-	if r.err == nil && found != 'n' {
-		r.err = fmt.Errorf("%.200q must be %s, not %s", r.decoder.StackPointer(), kindName(kind), kindName(found))
-	}
-	return false
-}
-
-func (r *Reader) skipIfAt(offset int) {
-	if r.Offset() == offset {
-		r.value()
-	}
-}
-
-func (r *Reader) value() []byte {
 	if r.err != nil {
 		return nil
 	}
-	value, err := r.decoder.ReadValue()
-	if err != nil {
-		r.fail(err)
-	}
-	return value
+	return r.data[offset:r.next:r.next]
 }
 
-func (r *Reader) token() {
-	if _, err := r.decoder.ReadToken(); err != nil {
-		r.fail(err)
+// take returns what lies before an offset that a skip returned, and moves there.
+func (r *Reader) take(end int) []byte {
+	if end < 0 {
+		r.failAt(^end)
+		return nil
 	}
+	start := r.next
+	r.next = end
+	return r.data[start:end:end]
 }
 
-// fail keeps the cause and the offset, but not the path: that can be as long
-// as the input.
-func (r *Reader) fail(err error) {
-	var syntax *jsontext.SyntacticError
-	switch {
-	case errors.As(err, &syntax):
-		r.err = fmt.Errorf("invalid JSON at offset %d: %w", syntax.ByteOffset, syntax.Err)
-	case errors.Is(err, io.EOF):
-		r.err = errors.New("no JSON value")
+// expect reports whether the next value is of a kind. If not, it reads it.
+func (r *Reader) expect(kind byte) bool {
+	found := at(r.data, r.next)
+	return found == kind || r.expectOther(kind, found)
+}
+
+func (r *Reader) expectOther(kind, found byte) bool {
+	if kindName(found) == kindName(kind) {
+		return true
+	}
+	if start := r.next; r.Any() != nil && found != 'n' {
+		r.fail(fmt.Errorf("want %s, not %s, at offset %d (after the name %.64q)", kindName(kind), kindName(found), start, r.member))
+	}
+	return false
+}
+
+// enter reports whether an object or array has a first entry, and moves to it.
+func (r *Reader) enter(open, end byte) bool {
+	if !r.expect(open) {
+		return false
+	}
+	if r.next = skipSpace(r.data, r.next+1); at(r.data, r.next) == end {
+		r.next++
+		return false
+	}
+	r.depth++
+	return true
+}
+
+func (r *Reader) readName() bool {
+	r.member = unquote(r.take(skipString(r.data, r.next)))
+	colon := skipSpace(r.data, r.next)
+	if at(r.data, colon) != ':' {
+		r.failAt(colon)
+		return false
+	}
+	r.next = skipSpace(r.data, colon+1)
+	return true
+}
+
+// advance passes the value at start, unless it has been read, and reports
+// whether another entry follows.
+func (r *Reader) advance(start int, end byte) bool {
+	if r.next == start {
+		r.Any()
+	}
+	if r.entries++; r.entries > MaxEntries {
+		r.fail(ErrTooManyEntries)
+	}
+	switch after := skipSpace(r.data, r.next); at(r.data, after) {
+	case ',':
+		r.next = skipSpace(r.data, after+1)
+		return true
+	case end:
+		r.next = after + 1
+		r.depth--
 	default:
-		r.err = err
+		r.failAt(after)
+	}
+	return false
+}
+
+func (r *Reader) failAt(offset int) {
+	switch c := at(r.data, offset); {
+	case r.err != nil:
+	case offset >= len(r.data):
+		r.fail(errors.New("invalid JSON: it ends too soon"))
+	case c == '{' || c == '[':
+		r.fail(fmt.Errorf("invalid JSON: %q at offset %d is out of place, or nested over %d deep", c, offset, MaxDepth))
+	default:
+		r.fail(fmt.Errorf("invalid JSON: unexpected %q at offset %d", c, offset))
+	}
+}
+
+func (r *Reader) fail(err error) {
+	if r.err == nil {
+		r.data, r.err = nil, err
 	}
 }
 
@@ -236,25 +237,27 @@ func unquote(quoted []byte) []byte {
 		return nil
 	}
 	text := quoted[1 : len(quoted)-1]
-	if bytes.IndexByte(text, '\\') < 0 && utf8.Valid(text) {
-		return text
+	if bytes.IndexByte(text, '\\') >= 0 {
+		// The only error left is invalid Unicode, which this replaces.
+		text, _ = jsontext.AppendUnquote(nil, quoted)
 	}
-	// The only error left is invalid UTF-8, which this replaces.
-	text, _ = jsontext.AppendUnquote(nil, quoted)
 	return text
 }
 
-func kindName(kind jsontext.Kind) string {
-	switch kind {
+// kindName names the kind of value that starts with a byte.
+func kindName(first byte) string {
+	switch first {
 	case '{':
 		return "an object"
 	case '[':
 		return "an array"
 	case '"':
 		return "a string"
-	case '0':
-		return "a number"
-	default:
+	case 't', 'f':
 		return "a boolean"
+	case 'n':
+		return "null"
+	default:
+		return "a number"
 	}
 }

@@ -7,6 +7,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// lenient accepts what encoding/json does.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
 var canonical = json.JoinOptions(lenient, jsontext.ReorderRawObjects(true))
 
 // AppendString appends text as a JSON string.

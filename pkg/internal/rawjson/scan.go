@@ -1,0 +1,177 @@
+package rawjson
+
+import (
+	"encoding/binary"
+	"math/bits"
+)
+
+// These functions check and skip one piece of JSON (RFC 8259) that starts at
+// data[i]. Each returns the offset after it or, if it is invalid, the
+// complement (^) of the offset at fault, which is negative.
+//
+// Skipping is most of a request's cost. jsontext does the same job, but with
+// it Berth missed its CPU targets: see docs/performance.md.
+
+// MaxDepth is the deepest nesting that is read, as in encoding/json.
+const MaxDepth = 10_000
+
+// at returns data[i], or past the end 0, which is valid nowhere.
+func at(data []byte, i int) byte {
+	if uint(i) < uint(len(data)) {
+		return data[i]
+	}
+	return 0
+}
+
+// skipSpace passes a fault on as it is.
+func skipSpace(data []byte, i int) int {
+	for uint(i) < uint(len(data)) && data[i] <= ' ' && (data[i] == ' ' || data[i] == '\n' || data[i] == '\t' || data[i] == '\r') {
+		i++
+	}
+	return i
+}
+
+// skipValue takes the number of objects and arrays around the value.
+func skipValue(data []byte, i, depth int) int {
+	switch at(data, i) {
+	case '"':
+		return skipString(data, i)
+	case '{':
+		return skipContainer(data, i, depth, '}')
+	case '[':
+		return skipContainer(data, i, depth, ']')
+	case 't':
+		return skipWord(data, i, "true")
+	case 'f':
+		return skipWord(data, i, "false")
+	case 'n':
+		return skipWord(data, i, "null")
+	default:
+		return skipNumber(data, i)
+	}
+}
+
+func skipContainer(data []byte, i, depth int, end byte) int {
+	if depth == MaxDepth {
+		return ^i
+	}
+	if i = skipSpace(data, i+1); at(data, i) == end {
+		return i + 1
+	}
+	for {
+		if end == '}' {
+			if i = skipSpace(data, skipString(data, i)); at(data, i) != ':' {
+				return fault(i)
+			}
+			i = skipSpace(data, i+1)
+		}
+		switch i = skipSpace(data, skipValue(data, i, depth+1)); at(data, i) {
+		case ',':
+			i = skipSpace(data, i+1)
+		case end:
+			return i + 1
+		default:
+			return fault(i)
+		}
+	}
+}
+
+// fault marks an offset as at fault, unless it is a fault already.
+func fault(i int) int {
+	return min(i, ^i)
+}
+
+func skipString(data []byte, i int) int {
+	if at(data, i) != '"' {
+		return ^i
+	}
+	for i++; ; {
+		for ; i+8 <= len(data); i += 8 {
+			if stops := stopsIn(binary.LittleEndian.Uint64(data[i : i+8])); stops != 0 {
+				i += bits.TrailingZeros64(stops) / 8
+				break
+			}
+		}
+		switch c := at(data, i); {
+		case c == '"':
+			return i + 1
+		case c == '\\':
+			if i = skipEscape(data, i); i < 0 {
+				return i
+			}
+		case c < ' ':
+			return ^i
+		default:
+			i++
+		}
+	}
+}
+
+// stopsIn looks at eight bytes at once. The lowest bit that it sets is in the
+// first that is a quote, a backslash or a control character.
+//
+// Subtracting n from a byte below n borrows, which sets its top bit; a byte
+// equals c if XOR with c leaves it below 1. Bytes of 128 and over are masked out.
+func stopsIn(word uint64) uint64 {
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	return (((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones) | (word - ' '*ones)) &^ word & tops
+}
+
+func skipEscape(data []byte, i int) int {
+	switch at(data, i+1) {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return i + 2
+	case 'u':
+		for j := i + 2; j < i+6; j++ {
+			if c := at(data, j); !isDigit(c) && (c|0x20 < 'a' || c|0x20 > 'f') {
+				return ^j
+			}
+		}
+		return i + 6
+	default:
+		return ^(i + 1)
+	}
+}
+
+func skipWord(data []byte, i int, word string) int {
+	for j := range len(word) {
+		if at(data, i+j) != word[j] {
+			return ^(i + j)
+		}
+	}
+	return i + len(word)
+}
+
+func skipNumber(data []byte, i int) int {
+	if at(data, i) == '-' {
+		i++
+	}
+	if at(data, i) == '0' {
+		i++
+	} else {
+		i = skipDigits(data, i)
+	}
+	if at(data, i) == '.' {
+		i = skipDigits(data, i+1)
+	}
+	if c := at(data, i); c == 'e' || c == 'E' {
+		if i++; at(data, i) == '+' || at(data, i) == '-' {
+			i++
+		}
+		i = skipDigits(data, i)
+	}
+	return i
+}
+
+// skipDigits wants at least one.
+func skipDigits(data []byte, i int) int {
+	if !isDigit(at(data, i)) {
+		return ^i
+	}
+	for isDigit(at(data, i)) {
+		i++
+	}
+	return i
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
