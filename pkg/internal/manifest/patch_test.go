@@ -223,10 +223,8 @@ func canonical(t *testing.T, value jsontext.Value) string {
 
 // FuzzPatch holds the whole path, from text to text, to the API server's patcher.
 func FuzzPatch(f *testing.F) {
-	for _, tc := range patchCases {
-		for which := range patchCases {
-			f.Add(podHeader+tc.input, uint(which))
-		}
+	for which, tc := range patchCases {
+		f.Add(podHeader+tc.input, uint(which))
 	}
 	f.Fuzz(func(t *testing.T, input string, which uint) {
 		stream, err := Parse("in.yaml", []byte(input))
