@@ -39,6 +39,8 @@ type Request struct {
 	// User is the name of the requester.
 	User   string
 	DryRun bool
+	// PatchBuffer, if set, is memory that the decision's patch may overwrite.
+	PatchBuffer []byte
 }
 
 // Decision is the outcome for one object.
@@ -75,7 +77,10 @@ func (p *Policy) Decide(ctx context.Context, facts Facts, request *Request) (Dec
 	} else {
 		err = r.reviewWorkload(ctx, request.OldObject)
 	}
-	return r.result(err)
+	if err != nil {
+		return Decision{}, err
+	}
+	return r.result(request.PatchBuffer), nil
 }
 
 // Render writes every rule and setting into a pod or a workload's template, for
@@ -84,5 +89,8 @@ func (p *Policy) Decide(ctx context.Context, facts Facts, request *Request) (Dec
 func (p *Policy) Render(ctx context.Context, facts Facts, obj *Object) (Decision, error) {
 	r := p.newRun(facts, obj)
 	defer r.release()
-	return r.result(r.placeUnlessExempt(ctx, nil))
+	if err := r.placeUnlessExempt(ctx, nil); err != nil {
+		return Decision{}, err
+	}
+	return r.result(nil), nil
 }

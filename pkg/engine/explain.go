@@ -104,7 +104,7 @@ func (p *Policy) Explain(ctx context.Context, facts Facts, obj *Object) (*Explan
 			return nil, err
 		}
 	}
-	e.Decision = r.decision
+	e.Decision = r.result(nil)
 	return e, nil
 }
 

@@ -6,14 +6,12 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 )
 
 // writePatch sets the patch that takes the pod, as it came, to r.after.
 func (r *run) writePatch() {
-	var patch rawjson.Patch
 	change := merge.Diff(r.fields.Items, r.after)
-	r.fields.Patch(&patch, r.pointer, &change)
+	r.fields.Patch(&r.patch, r.pointer, &change)
 
 	var labels []match.Label
 	if r.addedGroup != "" || r.groupIsOurs() {
@@ -24,8 +22,7 @@ func (r *run) writePatch() {
 		change = merge.Diff(r.before, r.after)
 	}
 	annotations := r.bookkeeping(&change)
-	r.pod.PatchMetadata(&patch, r.pointer, labels, annotations[:])
-	r.decision.Patch = patch.JSON()
+	r.pod.PatchMetadata(&r.patch, r.pointer, labels, annotations[:])
 }
 
 // bookkeeping returns the annotations that Berth writes. An empty one is removed.
@@ -46,7 +43,7 @@ func (r *run) bookkeeping(change *merge.Change) [3]match.Label {
 }
 
 func (r *run) encodeRecord(change *merge.Change) string {
-	record, whole := change.AppendRecord(make([]byte, 0, 512), r.addedGroup)
+	record, whole := change.AppendRecord(r.patch.Scratch(), r.addedGroup)
 	if !whole {
 		r.warn(reasonOverLimit, "%s is limited to %d bytes: some changes now count as the pod's own", RecordAnnotation, merge.MaxRecordSize)
 	}

@@ -95,5 +95,5 @@ func (r *run) addOpenItems(position int, open []merge.OpenItem) {
 }
 
 func selectorJSON(selector match.Selector) []byte {
-	return selector.Normalize().AppendJSON(make([]byte, 0, 192))
+	return selector.Normalize().AppendJSON(make([]byte, 0, 48*len(selector)))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/internal/catalog"
 	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 )
 
 // run is the state of one decision.
@@ -50,6 +51,7 @@ type run struct {
 	volumes       []merge.Volume
 	volumesRead   bool
 
+	patch    rawjson.Patch
 	decision Decision
 }
 
@@ -74,6 +76,7 @@ func (r *run) release() {
 		sources: emptied(r.sources),
 		after:   emptied(r.after),
 		presets: emptied(r.presets),
+		patch:   r.patch.Emptied(),
 		merge:   merge.Merge{Entries: emptied(r.merge.Entries)},
 	}
 	runs.Put(r)
@@ -84,11 +87,10 @@ func emptied[S ~[]E, E any](s S) S {
 	return s[:0]
 }
 
-func (r *run) result(err error) (Decision, error) {
-	if err != nil {
-		return Decision{}, err
-	}
-	return r.decision, nil
+// result writes the patch into a buffer, which may be nil.
+func (r *run) result(buffer []byte) Decision {
+	r.decision.Patch = r.patch.AppendTo(buffer[:0])
+	return r.decision
 }
 
 // placeUnlessExempt places a pod or a template. user is nil where there is no

@@ -6,7 +6,6 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 )
 
 // reviewWorkload checks a workload's settings, and writes the rules that belong
@@ -98,14 +97,12 @@ func (r *run) keepPlacement(oldWorkload *Object) (kept bool, err error) {
 	if r.record == nil && !old.Annotations.Has(RecordAnnotation) {
 		return true, nil
 	}
-	var patch rawjson.Patch
-	r.pod.PatchScheduling(&patch, r.pointer, old)
+	r.pod.PatchScheduling(&r.patch, r.pointer, old)
 	var annotations []match.Label
 	for _, key := range []string{AppliedAnnotation, DryRunAnnotation, RecordAnnotation} {
 		annotations = append(annotations, match.Label{Key: key, Value: old.Annotations.Get(key)})
 	}
-	r.pod.PatchMetadata(&patch, r.pointer, nil, annotations)
-	r.decision.Patch = patch.JSON()
+	r.pod.PatchMetadata(&r.patch, r.pointer, nil, annotations)
 	return true, nil
 }
 

@@ -67,6 +67,7 @@ func (h *Handler) mutate(ctx context.Context, policy *engine.Policy, x *exchange
 	if x.resource != Pod && x.resource != Workload {
 		return nil
 	}
+	x.review.PatchBuffer = x.patch
 	x.decision, err = policy.Decide(ctx, h.config.Facts, &x.review.Request)
 	if errors.Is(err, engine.ErrMalformed) {
 		return &statusError{http.StatusBadRequest, err}
@@ -98,17 +99,20 @@ func (h *Handler) validate(ctx context.Context, _ *engine.Policy, x *exchange) e
 
 // exchange is the memory of one request and its response.
 type exchange struct {
-	body, response []byte
-	review         review
-	resource       Resource
-	decision       engine.Decision
+	body, patch, response []byte
+	review                review
+	resource              Resource
+	decision              engine.Decision
 }
 
-var exchanges = sync.Pool{New: func() any { return new(exchange) }}
+// usualPatch is room for all but the largest patches.
+const usualPatch = 4 << 10
+
+var exchanges = sync.Pool{New: func() any { return &exchange{patch: make([]byte, 0, usualPatch)} }}
 
 func (x *exchange) release() {
 	if cap(x.body) <= 2*smallBody && cap(x.response) <= smallBody {
-		*x = exchange{body: x.body[:0], response: x.response[:0]}
+		*x = exchange{body: x.body[:0], patch: x.patch, response: x.response[:0]}
 		exchanges.Put(x)
 	}
 }

@@ -3,7 +3,7 @@ package catalog
 import "github.com/berth-k8s/berth/pkg/internal/match"
 
 // usualRequirements is room for a peer selector and what callers add to it.
-const usualRequirements = 6
+const usualRequirements = 4
 
 // Peers selects the pod and its fellow replicas, by labels that hold for their
 // whole lives. It is empty if the pod has no usable label. The caller owns it.

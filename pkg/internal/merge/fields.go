@@ -83,7 +83,7 @@ type unknownMember struct {
 
 // Read takes the scheduling fields of a spec apart.
 func Read(spec *object.Spec) (Fields, error) {
-	const usualItems = 6
+	const usualItems = 5
 	fields := Fields{Items: make(Items, 0, usualItems)}
 	if spec.Present {
 		fields.present = specField.bit

@@ -123,7 +123,11 @@ func (it *Item) appendTo(b []byte) []byte {
 type digest [16]byte
 
 func (it *Item) digest() digest {
-	sum := sha256.Sum256(it.AppendCanonical(make([]byte, 0, 512)))
+	canonical := it.JSON
+	if !it.Canonical || it.List == NodeSelector {
+		canonical = it.AppendCanonical(make([]byte, 0, len(it.JSON)+len(it.Key)+len(it.Value)+len(`{"":""}`)))
+	}
+	sum := sha256.Sum256(canonical)
 	return digest(sum[:len(digest{})])
 }
 

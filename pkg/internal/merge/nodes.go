@@ -31,7 +31,7 @@ func (m *Merge) resolveNodes(volumes []Volume) error {
 		return err
 	}
 	reach := reachOf(volumes, keys)
-	held := constraint{selector: make([]match.Label, 0, 8)}
+	held := constraint{selector: make([]match.Label, 0, 2)}
 	for source := m.sources - 1; source >= 0; source-- {
 		m.overrideSelector(source, &held)
 		wanted := m.constraintOf(source, keys)

@@ -34,7 +34,7 @@ func diffList(before, after Items) (removed []int, added Items) {
 			removed = append(removed, i)
 		}
 	}
-	if len(removed) == 0 || len(after) == 0 {
+	if len(removed) == 0 || !shareKeys(before, removed, after) {
 		return removed, after
 	}
 
@@ -51,6 +51,16 @@ func diffList(before, after Items) (removed []int, added Items) {
 		}
 	}
 	return removed, added
+}
+
+// shareKeys reports whether an item at one of the positions could equal one of
+// the others. It spares most changes the cost of digests.
+func shareKeys(items Items, positions []int, others Items) bool {
+	keys := map[[2]string]bool{}
+	for i := range others {
+		keys[[2]string{others[i].Key, others[i].Value}] = true
+	}
+	return slices.ContainsFunc(positions, func(i int) bool { return keys[[2]string{items[i].Key, items[i].Value}] })
 }
 
 // take removes one of a digest from a multiset, if it holds one.
@@ -93,7 +103,7 @@ func (p *patcher) field(f *field) {
 	switch {
 	case p.changed&f.lists == 0:
 	case p.fields.present&f.bit == 0:
-		p.patch.Add(p.change.after.appendField(make([]byte, 0, 1024), f), p.pointer, f.pointer)
+		p.patch.Add(p.change.after.appendField(p.patch.Scratch(), f), p.pointer, f.pointer)
 	case p.left&f.lists == 0 && p.removable(f):
 		p.patch.Remove(p.pointer, f.pointer)
 	case f.children != nil:
@@ -121,14 +131,14 @@ func (p *patcher) pairs(f *field) {
 		}
 	}
 	for i := range added {
-		p.patch.Add(rawjson.AppendString(make([]byte, 0, 72), added[i].Value), p.pointer, f.pointer, "/", rawjson.Segment(added[i].Key))
+		p.patch.Add(rawjson.AppendString(p.patch.Scratch(), added[i].Value), p.pointer, f.pointer, "/", rawjson.Segment(added[i].Key))
 	}
 }
 
 func (p *patcher) elements(f *field) {
 	before, removed, added := p.change.before.In(f.list), p.change.removed[f.list], p.change.added[f.list]
 	if len(removed) == len(before) {
-		p.patch.Replace(added.appendField(make([]byte, 0, 1024), f), p.pointer, f.pointer)
+		p.patch.Replace(added.appendField(p.patch.Scratch(), f), p.pointer, f.pointer)
 		return
 	}
 	// From the end, so that the positions still to come hold.

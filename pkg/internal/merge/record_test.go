@@ -28,7 +28,7 @@ func FuzzParseRecord(f *testing.F) {
 		var patch rawjson.Patch
 		change := Diff(fields.Items, undone)
 		fields.Patch(&patch, "", &change)
-		if ops := patch.JSON(); ops != nil {
+		if ops := patch.AppendTo(nil); ops != nil {
 			require.True(t, json.Valid(ops), "%s", ops)
 		}
 	})

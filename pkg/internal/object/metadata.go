@@ -25,9 +25,8 @@ type stringMap struct {
 }
 
 func (m stringMap) patch(patch *rawjson.Patch, wanted []match.Label) {
-	value := make([]byte, 0, 512)
 	if !m.present {
-		value = append(value, '{')
+		value := append(patch.Scratch(), '{')
 		for _, want := range wanted {
 			if want.Value != "" {
 				value = rawjson.AppendString(rawjson.AppendName(value, want.Key), want.Value)
@@ -43,7 +42,7 @@ func (m stringMap) patch(patch *rawjson.Patch, wanted []match.Label) {
 		case want.Value == "" && found:
 			patch.Remove(m.pointer, m.path, "/", rawjson.Segment(want.Key))
 		case want.Value != current:
-			patch.Add(rawjson.AppendString(value, want.Value), m.pointer, m.path, "/", rawjson.Segment(want.Key))
+			patch.Add(rawjson.AppendString(patch.Scratch(), want.Value), m.pointer, m.path, "/", rawjson.Segment(want.Key))
 		}
 	}
 }

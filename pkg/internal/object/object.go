@@ -117,7 +117,7 @@ func (o *Object) readMetadata(r *rawjson.Reader) {
 }
 
 func (o *Object) readLabels(r *rawjson.Reader) {
-	const usualLabels = 12
+	const usualLabels = 8
 	labels := make([]match.Label, 0, usualLabels)
 	for key := range r.Members() {
 		labels = append(labels, match.Label{Key: r.Keep(key), Value: r.Text()})

@@ -126,7 +126,7 @@ func (p *Params) appendSpread(items []merge.Item, key string, hard bool, minDoma
 
 // spread and term write members in order of name, which makes them canonical.
 func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
-	b := p.appendPeers(make([]byte, 0, len(p.Peers)+256), p.Peers)
+	b := p.appendPeers(make([]byte, 0, len(p.Peers)+144), p.Peers)
 	b = strconv.AppendInt(append(b, `,"maxSkew":`...), int64(p.MaxSkew), 10)
 	if hard && minDomains > 0 {
 		b = strconv.AppendInt(append(b, `,"minDomains":`...), int64(minDomains), 10)
@@ -143,7 +143,7 @@ func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
 
 func (p *Params) term(list merge.List, selector []byte, key string) merge.Item {
 	weighted := list == merge.PodPreferred || list == merge.AntiPreferred
-	b := make([]byte, 0, len(selector)+192)
+	b := make([]byte, 0, len(selector)+112)
 	if weighted {
 		b = append(b, `{"podAffinityTerm":`...)
 	}

@@ -1,14 +1,34 @@
 package rawjson
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Patch builds a JSON Patch (RFC 6902). Its zero value is an empty patch.
 type Patch struct {
-	ops []byte
+	ops, scratch []byte
 }
 
-// usualPatch is room for a selector, a toleration, a preset and the annotations.
-const usualPatch = 1536
+// usualValue is room for a preset's fields, or for the annotations.
+const usualValue = 2 << 10
+
+// Emptied returns an empty patch that takes over this one's memory, unless it
+// has grown large.
+func (p *Patch) Emptied() Patch {
+	if cap(p.ops) > 8*usualValue {
+		return Patch{}
+	}
+	return Patch{ops: p.ops[:0], scratch: p.scratch}
+}
+
+// Scratch returns an empty buffer in which to write the next operation's value.
+func (p *Patch) Scratch() []byte {
+	if p.scratch == nil {
+		p.scratch = make([]byte, 0, usualValue)
+	}
+	return p.scratch
+}
 
 // Add sets a member, or appends to an array when the path ends in "/-". The
 // path is given in parts, which are joined as they are and must need no JSON
@@ -27,17 +47,17 @@ func (p *Patch) Remove(path ...string) {
 	p.append("remove", nil, path)
 }
 
-// JSON ends the patch and returns it, or nil if it is empty.
-func (p *Patch) JSON() []byte {
-	if p.ops == nil {
+// AppendTo appends the patch to an empty buffer. It returns nil if there are no operations.
+func (p *Patch) AppendTo(b []byte) []byte {
+	if len(p.ops) == 0 {
 		return nil
 	}
-	return append(p.ops, ']')
+	return append(append(slices.Grow(b, len(p.ops)+1), p.ops...), ']')
 }
 
 func (p *Patch) append(op string, value []byte, path []string) {
-	if p.ops == nil {
-		p.ops = append(make([]byte, 0, usualPatch), '[')
+	if len(p.ops) == 0 {
+		p.ops = append(p.ops, '[')
 	}
 	b := append(AppendComma(p.ops), `{"op":"`...)
 	b = append(append(b, op...), `","path":"`...)
