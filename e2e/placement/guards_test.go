@@ -164,7 +164,7 @@ func TestASelectorThatMatchesNoNodeOnlyWarns(t *testing.T) {
 	s := newScenario(t)
 	s.addPools(pool{Name: "any", Zones: oneZone})
 	s.create(newDeployment("trainer", 1, set{selectKey: "accelerator=" + s.ns}))
-	assert.Equal(t, "NoUsableNode", s.waitEvent("trainer", "node").Reason)
+	assert.Equal(t, "NoUsableNode", s.waitEvent("trainer", "accelerator").Reason)
 
 	s.addPools(pool{Name: "scaled-up", Zones: oneZone, Labels: set{"accelerator": s.ns}})
 	assert.Equal(t, "scaled-up", s.on("pool", s.bound("app=trainer", 1)...))
