@@ -104,17 +104,19 @@ func (d *decoder) unknownField(key *yaml.Node, in reflect.Type, at *path) {
 		return
 	}
 	names := shapes()[in].names
+	meant, misspelt := suggest.Closest(key.Value, names)
 	fix := choose(key.Value, names)
-	if holders := fieldsHolding(in, key.Value); len(holders) == 1 {
+	switch holders := fieldsHolding(in, key.Value); {
+	case len(holders) == 1:
 		fix = "it belongs under " + holders[0]
-	} else if meant, ok := suggest.Closest(key.Value, names); ok {
+	case misspelt:
 		d.unread[at.field(meant).String()] = true
-	} else if slices.Contains(names, "matchLabels") {
+	case slices.Contains(names, "matchLabels"):
 		fix = "labels go under matchLabels"
-	} else if strings.Contains(key.Value, ":") {
-		fix = "put a space after the colon"
-	} else if strings.Contains(key.Value, "\u00a0") {
+	case strings.Contains(key.Value, "\u00a0"):
 		fix = "replace the no-break spaces with plain ones"
+	case strings.Contains(key.Value, ":"):
+		fix = "put a space after the colon"
 	}
 	d.fail(key, at.field(key.Value), "unknown field; %s", fix)
 }

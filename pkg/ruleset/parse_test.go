@@ -110,7 +110,7 @@ kind: Ruleset
 rules: [{name: b}]
 `))
 	assert.Nil(t, rulesets)
-	assert.IsType(t, ErrorList{}, err)
+	assert.ErrorAs(t, err, new(ErrorList))
 	assert.EqualError(t, err, `rules.yaml:4:5: rules[0].Name: unknown field; did you mean "name"?
 rules.yaml:5:15: rules[0].priority: must be a whole number, not "high"
 rules.yaml:6:36: rules[0].tolerations[0].effect: "noschedule" is not supported; did you mean "NoSchedule"?

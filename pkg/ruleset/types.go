@@ -8,11 +8,12 @@ import (
 )
 
 const (
-	// APIVersion and Kind identify a ruleset document.
+	// APIVersion is the version of the format.
 	APIVersion = "berth.dev/v1"
-	Kind       = "Ruleset"
+	// Kind identifies a ruleset document.
+	Kind = "Ruleset"
 
-	// ConfigMapLabel, set to "true", marks a ConfigMap that holds rulesets.
+	// ConfigMapLabel marks a ConfigMap that holds rulesets, when set to "true".
 	ConfigMapLabel = "berth.dev/ruleset"
 )
 
