@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/internal/assess"
 )
 
@@ -53,7 +52,7 @@ func (c *connection) audit() (*assess.AuditReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy, err := engine.Compile(rules.Rulesets())
+	policy, err := assess.Compile(rules.Rulesets())
 	if err != nil {
 		return nil, err
 	}

@@ -161,6 +161,7 @@ func (c *connection) scan() cluster.Scan {
 // list returns the objects of some kinds, in the connection's namespace.
 func (c *connection) list(kinds ...string) ([]*assess.Subject, error) {
 	defer c.progress.clear()
+	var reader assess.Reader
 	var subjects []*assess.Subject
 	for _, kind := range kinds {
 		count := 0
@@ -171,7 +172,7 @@ func (c *connection) list(kinds ...string) ([]*assess.Subject, error) {
 			if c.mode.Excludes(stored.(metav1.Object).GetNamespace()) {
 				return nil
 			}
-			subject, err := assess.NewSubject(stored)
+			subject, err := reader.Read(stored)
 			if err == nil && !subject.Ended {
 				subjects = append(subjects, subject)
 			}

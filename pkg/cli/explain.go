@@ -131,7 +131,7 @@ func parseTarget(args []string) (kind, name string, err error) {
 
 // explainer holds what explanations are made from.
 type explainer struct {
-	policy *engine.Policy
+	policy *assess.Rules
 	facts  engine.Facts
 }
 
@@ -153,7 +153,7 @@ func (o *explainOptions) fromCluster(c *connection) (explainer, *cluster.Facts, 
 	if err != nil {
 		return explainer{}, nil, err
 	}
-	policy, err := engine.Compile(rulesets)
+	policy, err := assess.Compile(rulesets)
 	return explainer{policy, facts}, facts, err
 }
 
@@ -170,7 +170,7 @@ func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]expla
 	if err != nil {
 		return nil, fmt.Errorf("%w in namespace %s", err, c.namespace)
 	}
-	subject, err := assess.NewSubject(stored)
+	subject, err := new(assess.Reader).Read(stored)
 	if err != nil {
 		return nil, err
 	}
@@ -239,7 +239,7 @@ func (o *explainOptions) forFiles(cmd *cobra.Command, stream *manifest.Stream) (
 	if err != nil {
 		return explainer{}, "", err
 	}
-	policy, err := engine.Compile(rulesets)
+	policy, err := assess.Compile(rulesets)
 	return explainer{policy, offlineFacts(stream)}, cmp.Or(o.overrides.Context.Namespace, metav1.NamespaceDefault), err
 }
 
@@ -249,7 +249,7 @@ func (e explainer) explainManifest(ctx context.Context, object *manifest.Object,
 	var pod corev1.Pod
 	if object.Kind == "Pod" && json.Unmarshal(data, &pod) == nil && pod.ResourceVersion != "" {
 		pod.Namespace = cmp.Or(pod.Namespace, namespace)
-		subject, err := assess.NewSubject(&pod)
+		subject, err := new(assess.Reader).Read(&pod)
 		if err != nil {
 			return explainReport{}, err
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/internal/assess"
 	"github.com/berth-k8s/berth/pkg/internal/cluster"
 	"github.com/berth-k8s/berth/pkg/internal/manifest"
@@ -94,11 +93,11 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 }
 
 func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanReport, error) {
-	today, err := engine.Compile(inForce)
+	today, err := assess.Compile(inForce)
 	if err != nil {
 		return nil, err
 	}
-	proposed, err := engine.Compile(rulesets)
+	proposed, err := assess.Compile(rulesets)
 	if err != nil {
 		return nil, err
 	}

@@ -36,13 +36,13 @@ type Finding struct {
 
 // Audit finds the pods that would be placed otherwise if made today, and the
 // groups that break a hard preset. Of templates it looks only at DaemonSets'.
-func Audit(ctx context.Context, snapshot *Snapshot, policy *engine.Policy) (*AuditReport, error) {
+func Audit(ctx context.Context, snapshot *Snapshot, rules *Rules) (*AuditReport, error) {
 	report := &AuditReport{Findings: []*Finding{}}
 	nodes := newNodeIndex(snapshot.Nodes)
 	for _, subjects := range snapshot.namespaces() {
 		a := auditor{
-			policy: policy, facts: snapshot.Facts, layout: newLayout(nodes, subjects),
-			judge: judge{}, findings: map[Workload]*Finding{}, checked: map[group]bool{},
+			facts: snapshot.Facts, layout: newLayout(nodes, subjects),
+			rules: rules, findings: map[Workload]*Finding{}, checked: map[group]bool{},
 		}
 		for i, s := range subjects {
 			if s.isPod() || s.Object.Kind == kindDaemonSet {
@@ -66,9 +66,9 @@ func Audit(ctx context.Context, snapshot *Snapshot, policy *engine.Policy) (*Aud
 
 // auditor audits one namespace.
 type auditor struct {
-	policy *engine.Policy
-	facts  engine.Facts
+	facts engine.Facts
 	*layout
+	rules    *Rules
 	judge    judge
 	findings map[Workload]*Finding
 	checked  map[group]bool
@@ -76,37 +76,32 @@ type auditor struct {
 
 func (a *auditor) audit(ctx context.Context, position int) error {
 	subject := a.pods[position]
-	today, err := a.judge.decide(ctx, a.policy, a.facts, subject.Object)
-	if today.outcome == nil {
+	// A bound volume softens a preset for the pod, but the group still breaks it.
+	intended, err := a.judge.decide(ctx, a.rules, boundOnly{a.facts, ""}, subject)
+	if intended.outcome == nil {
 		return err
 	}
-	f := a.findings[today.workload]
+	f := a.findings[intended.workload]
 	if f == nil {
 		f = &Finding{
-			Workload: today.workload, Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{},
-			zoneKey: zoneKeyOf(today.presets), fit: a.nodes.fitOf(today.outcome),
+			Workload: intended.workload, Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{},
+			zoneKey: zoneKeyOf(intended.presets), fit: a.nodes.fitOf(intended.after),
 		}
-		a.findings[today.workload] = f
+		a.findings[f.Workload] = f
 	}
-	if fine, err := a.judge.wasRight(ctx, a.policy, a.facts, subject, today); err != nil {
+	switch diff, err := a.judge.drift(ctx, a.rules, a.facts, subject); {
+	case err != nil:
 		return err
-	} else if !fine && subject.pod().Annotations.Has(engine.AppliedAnnotation) {
-		f.Outdated = addChange(f.Outdated, subject, today.diff)
-	} else if !fine {
-		f.Missed = addChange(f.Missed, subject, today.diff)
+	case diff == nil:
+	case subject.pod().Annotations.Has(engine.AppliedAnnotation):
+		f.Outdated = addChange(f.Outdated, subject, *diff)
+	default:
+		f.Missed = addChange(f.Missed, subject, *diff)
 	}
 	if !subject.isPod() {
 		return nil
 	}
 	f.pods = append(f.pods, position)
-
-	// A bound volume softens a preset for the pod, but the group still breaks it.
-	intended := today
-	if slices.ContainsFunc(today.presets, func(p engine.PresetInForce) bool { return p.Form != p.Chosen }) && len(subject.Object.Spec.Claims) > 0 {
-		if intended, err = a.judge.decide(ctx, a.policy, boundOnly{a.facts, ""}, subject.Object); err != nil {
-			return err
-		}
-	}
 	return a.checkPresets(ctx, f, subject, intended.outcome)
 }
 

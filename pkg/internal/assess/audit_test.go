@@ -150,3 +150,21 @@ func TestAGroupOfVMsCountsEachOnce(t *testing.T) {
 		assert.Len(t, w.audit(policy), want, vms)
 	}
 }
+
+func TestReplicasAreToldApartWhenARuleDoes(t *testing.T) {
+	w := newWorld(t, "a1")
+	w.runSet(w.policy(), "db", "", "a1 a1 a1")
+	findings := w.audit(w.policy("match: {selector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-1}}}, nodeSelector: {zone: a}"))
+	require.Len(t, findings, 1)
+	assert.Equal(t, []string{"db-1"}, findings[0].Missed[0].Pods)
+}
+
+func TestEqualPodsWithNoOwnerAreEachReported(t *testing.T) {
+	w := newWorld(t, "a1")
+	for _, pod := range w.runSet(w.policy(), "db", "", "a1 a1") {
+		pod.OwnerReferences = nil
+	}
+	findings := w.audit(w.policy("nodeSelector: {zone: a}"))
+	require.Len(t, findings, 2)
+	assert.Equal(t, Workload{"shop", "Pod", "db-1"}, findings[1].Workload)
+}

@@ -49,7 +49,11 @@ func (a *auditor) checkPresets(ctx context.Context, f *Finding, subject *Subject
 			continue
 		}
 		a.checked[g] = true
-		c := a.census(p.TopologyKey, a.members(peers, twinKey), a.nodes.fitOf(o).usable)
+		members := a.members(peers, twinKey)
+		if len(members) < 2 {
+			continue
+		}
+		c := a.census(p.TopologyKey, members, a.nodes.fitOf(o.after).usable)
 		detail, surplus := c.breach(&p)
 		if detail == "" {
 			continue

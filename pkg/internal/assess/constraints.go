@@ -46,9 +46,9 @@ func (c *constraint) test() func(node int) bool {
 
 // constraintsOf returns a pod's hard constraints, less the terms that reach
 // into other namespaces.
-func (l *layout) constraintsOf(pod *Subject, o *outcome) []constraint {
-	constraints := l.spreadConstraints(pod.labels, o)
-	_, near, apart := affinitiesOf(&o.after)
+func (l *layout) constraintsOf(pod *Subject, p *placement) []constraint {
+	constraints := l.spreadConstraints(pod.labels, p)
+	_, near, apart := affinitiesOf(&p.Scheduling)
 	foreign := func(term corev1.PodAffinityTerm) bool {
 		return term.NamespaceSelector != nil || slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != pod.Object.Namespace })
 	}
@@ -76,17 +76,17 @@ func (l *layout) constraintsOf(pod *Subject, o *outcome) []constraint {
 	return constraints
 }
 
-func (l *layout) spreadConstraints(labels engine.Labels, o *outcome) []constraint {
+func (l *layout) spreadConstraints(labels engine.Labels, p *placement) []constraint {
 	var hard []*corev1.TopologySpreadConstraint
 	withAllKeys := l.nodes.every
-	for i := range o.after.TopologySpreadConstraints {
-		if c := &o.after.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == corev1.DoNotSchedule {
+	for i := range p.TopologySpreadConstraints {
+		if c := &p.Scheduling.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == corev1.DoNotSchedule {
 			hard, withAllKeys = append(hard, c), withAllKeys.and(l.nodes.topology(c.TopologyKey).labelled)
 		}
 	}
 	var constraints []constraint
 	for _, c := range hard {
-		counted, fit := withAllKeys, l.nodes.fitOf(o)
+		counted, fit := withAllKeys, l.nodes.fitOf(p)
 		if orZero(c.NodeAffinityPolicy) != corev1.NodeInclusionPolicyIgnore {
 			counted = counted.and(fit.selected)
 		}

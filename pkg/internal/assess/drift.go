@@ -7,50 +7,40 @@ import (
 )
 
 // Drift returns how a stored pod differs from the rules, or nil if it is rightly placed.
-func Drift(ctx context.Context, policy *engine.Policy, facts engine.Facts, pod *Subject) (*Diff, error) {
-	j := judge{}
-	today, err := j.decide(ctx, policy, facts, pod.Object)
-	if today.outcome == nil {
-		return nil, err
-	}
-	if right, err := j.wasRight(ctx, policy, facts, pod, today); right || err != nil {
-		return nil, err
-	}
-	return &today.diff, nil
+func Drift(ctx context.Context, rules *Rules, facts engine.Facts, pod *Subject) (*Diff, error) {
+	return new(judge).drift(ctx, rules, facts, pod)
 }
 
-// wasRight reports whether today's rules give the pod's fields, with the facts
-// of now or those that may have held when it was admitted.
-func (j judge) wasRight(ctx context.Context, policy *engine.Policy, now engine.Facts, subject *Subject, today verdict) (bool, error) {
-	if today.diff.isEmpty() {
-		return true, nil
-	}
-	objects := []*engine.Object{subject.Object}
+// drift accepts the fields that today's rules give with the facts of now, or
+// with those that may have held when the pod was admitted.
+func (j *judge) drift(ctx context.Context, rules *Rules, now engine.Facts, subject *Subject) (*Diff, error) {
+	subjects := []*Subject{subject}
 	if len(subject.LaterLabels) > 0 {
-		other := *subject.Object
-		if other.Labels = subject.labels; !subject.isOwned() {
-			other.Labels = subject.labelsAtBirth()
+		other := *subject
+		other.Object = new(*subject.Object)
+		if other.Object.Labels = subject.labels; !subject.isOwned() {
+			other.Object.Labels = subject.labelsAtBirth()
 		}
-		objects = append(objects, &other)
+		subjects = append(subjects, &other)
 	}
-	facts := []engine.Facts{now}
-	if claims := subject.pod().Spec.Claims; len(claims) > 0 {
-		facts = append(facts, boundOnly{now, ""})
-		for i := 0; len(claims) > 1 && i < min(len(claims), maxClaimsTried); i++ {
-			facts = append(facts, boundOnly{now, claims[i]})
+	facts := []engine.Facts{boundOnly{now, ""}, now}
+	if claims := subject.pod().Spec.Claims; len(claims) > 1 {
+		for _, claim := range claims[:min(len(claims), maxClaimsTried)] {
+			facts = append(facts, boundOnly{now, claim})
 		}
 	}
-	for i, object := range objects {
-		for k := range facts {
-			if i+k == 0 {
-				continue // That is today.
-			}
-			if then, err := j.decide(ctx, policy, facts[k], object); err != nil || then.diff.isEmpty() {
-				return err == nil, err
+	for _, s := range subjects {
+		for _, then := range facts {
+			if v, err := j.decide(ctx, rules, then, s); v.outcome == nil || j.diff(v.stored, v.after).isEmpty() {
+				return nil, err
 			}
 		}
 	}
-	return false, nil
+	today, err := j.decide(ctx, rules, now, subject)
+	if err != nil {
+		return nil, err
+	}
+	return new(j.diff(today.stored, today.after)), nil
 }
 
 const maxClaimsTried = 8

@@ -195,12 +195,12 @@ type nodeFit struct {
 	selected, tolerated, usable nodeSet
 }
 
-func (n *nodeIndex) fitOf(o *outcome) *nodeFit {
-	if o.fit == nil {
-		o.fit = &nodeFit{selected: passing(n.every, n.selectorFilters(&o.after)), tolerated: passing(n.every, n.taintFilters(&o.after))}
-		o.fit.usable = passing(o.fit.selected.and(o.fit.tolerated), n.cordonFilters(&o.after))
+func (n *nodeIndex) fitOf(p *placement) *nodeFit {
+	if p.fit == nil {
+		p.fit = &nodeFit{selected: passing(n.every, n.selectorFilters(&p.Scheduling)), tolerated: passing(n.every, n.taintFilters(&p.Scheduling))}
+		p.fit.usable = passing(p.fit.selected.and(p.fit.tolerated), n.cordonFilters(&p.Scheduling))
 	}
-	return o.fit
+	return p.fit
 }
 
 // noDomain is the domain of a node that lacks the key.

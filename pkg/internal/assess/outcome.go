@@ -1,8 +1,6 @@
 package assess
 
 import (
-	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,66 +35,26 @@ func (s *Snapshot) namespaces() [][]*Subject {
 	return namespaces
 }
 
-// outcome is the placement that rules give. Replicas share one.
-type outcome struct {
-	after engine.Scheduling
-	// diff leads from the stored fields to after.
-	diff    Diff
-	presets []engine.PresetInForce
+// placement is a set of scheduling fields.
+type placement struct {
+	engine.Scheduling
 	// fit is worked out by the first that needs it.
 	fit *nodeFit
+}
+
+// outcome is what rules make of a subject. Replicas share one.
+type outcome struct {
+	// after is stored itself if the rules change nothing.
+	stored, after *placement
+	presets       []engine.PresetInForce
+	notices       []engine.Notice
+	owner         engine.Reference
 }
 
 // verdict is an outcome for one subject. It has none if Berth leaves that alone.
 type verdict struct {
 	*outcome
 	workload Workload
-	notices  []engine.Notice
-}
-
-// judge decides for the subjects of one namespace. A decision is quick and an
-// explanation is not, so subjects that come with the same fields and get the
-// same patch are explained once, under whichever policy comes first.
-type judge map[[sha256.Size]byte]*outcome
-
-func (j judge) decide(ctx context.Context, policy *engine.Policy, facts engine.Facts, object *engine.Object) (verdict, error) {
-	decision, err := policy.Render(ctx, facts, object)
-	if err != nil {
-		return verdict{}, subjectError(object, err)
-	}
-	if decision.Identity.Kind == "" {
-		return verdict{}, nil
-	}
-	v := verdict{workload: Workload{object.Namespace, decision.Owner.Kind, decision.Owner.Name}, notices: decision.Notices}
-	key := fingerprint(object, &decision)
-	if v.outcome = j[key]; v.outcome != nil {
-		return v, nil
-	}
-	explanation, err := policy.Explain(ctx, facts, object)
-	if err != nil {
-		return verdict{}, subjectError(object, err)
-	}
-	v.outcome = &outcome{after: explanation.After, presets: explanation.Presets}
-	if explanation.Changed {
-		v.diff = diffOf(valuesOf(&explanation.Before), valuesOf(&explanation.After))
-	}
-	j[key] = v.outcome
-	return v, nil
-}
-
-func fingerprint(object *engine.Object, decision *engine.Decision) [sha256.Size]byte {
-	pod, _ := object.Pod()
-	spec := &pod.Spec
-	data := make([]byte, 0, 4096)
-	for _, part := range [][]byte{spec.NodeSelector, spec.Tolerations, spec.Affinity, spec.TopologySpreadConstraints, decision.Patch} {
-		data = append(append(data, part...), 0)
-	}
-	if object.Kind == kindDaemonSet {
-		data = append(data, object.Name...) // Who manages it matters too.
-	}
-	// With no patch, these tell a preset's output from the same fields written by hand.
-	data = append(data, pod.Annotations.Get(engine.AppliedAnnotation)...)
-	return sha256.Sum256(append(data, pod.Annotations.Get(engine.RecordAnnotation)...))
 }
 
 func subjectError(object *engine.Object, err error) error {

@@ -50,15 +50,15 @@ func notSimulated() []string {
 }
 
 // Plan compares the placements of two policies.
-func Plan(ctx context.Context, snapshot *Snapshot, today, proposed *engine.Policy) (*PlanReport, error) {
-	none, err := engine.Compile(nil)
+func Plan(ctx context.Context, snapshot *Snapshot, today, proposed *Rules) (*PlanReport, error) {
+	none, err := Compile(nil)
 	if err != nil {
 		return nil, err
 	}
 	report := &PlanReport{Effects: []*Effect{}, NotSimulated: notSimulated()}
 	nodes := newNodeIndex(snapshot.Nodes)
 	for _, subjects := range snapshot.namespaces() {
-		p := planner{facts: snapshot.Facts, nodes: nodes, subjects: subjects, judge: judge{}, effects: map[Workload]*Effect{}}
+		p := planner{facts: snapshot.Facts, nodes: nodes, subjects: subjects, judge: judge{skipsPresets: true}, effects: map[Workload]*Effect{}}
 		if err := p.plan(ctx, today, proposed, none); err != nil {
 			return nil, err
 		}
@@ -93,24 +93,33 @@ type planner struct {
 	effects  map[Workload]*Effect
 }
 
-func (p *planner) plan(ctx context.Context, today, proposed, none *engine.Policy) error {
-	before, err := p.decideAll(ctx, today)
-	if err != nil {
-		return err
+func (p *planner) plan(ctx context.Context, today, proposed, none *Rules) error {
+	demands := make([]demand, len(p.subjects))
+	for i, s := range p.subjects {
+		if !s.isPod() && p.effects[s.workload()] != nil {
+			continue // Its pods speak for it.
+		}
+		is, err := p.judge.decide(ctx, proposed, p.facts, s)
+		if err != nil {
+			return err
+		}
+		was, err := p.judge.decide(ctx, today, p.facts, s)
+		if err != nil {
+			return err
+		}
+		if is.outcome != nil && was.outcome != nil {
+			demands[i] = demandOf(is)
+			p.compare(s, was, is)
+		}
 	}
-	after, err := p.decideAll(ctx, proposed)
-	if err != nil {
-		return err
-	}
-	p.compare(before, after)
 
 	l := newLayout(p.nodes, p.subjects)
-	stranded, err := l.strand(ctx, p.facts, after)
+	stranded, err := l.strand(ctx, p.facts, demands)
 	if len(stranded) == 0 {
 		return err
 	}
 	for _, a := range stranded {
-		effect, subject := p.effects[after[a.position].workload], p.subjects[a.position]
+		effect, subject := p.effects[demands[a.position].workload], p.subjects[a.position]
 		if effect.Stranded == nil {
 			effect.Stranded = &Stranding{Pods: []string{}, Anyway: true, Obstacles: l.obstacles(a)}
 		}
@@ -118,85 +127,55 @@ func (p *planner) plan(ctx context.Context, today, proposed, none *engine.Policy
 			effect.Stranded.Pods = append(effect.Stranded.Pods, subject.Object.Name)
 		}
 	}
-	if excused, err := p.blame(ctx, before); !excused {
+	if err := p.blame(ctx, today, demands); err != nil {
 		return err
 	}
-	own, err := p.decideAll(ctx, none)
-	if err == nil {
-		_, err = p.blame(ctx, own)
-	}
-	return err
-}
-
-// decideAll has a verdict for each subject. A template has an empty one if its
-// workload has pods to speak for it.
-func (p *planner) decideAll(ctx context.Context, policy *engine.Policy) (verdicts []verdict, err error) {
-	verdicts = make([]verdict, len(p.subjects))
-	withPods := map[Workload]bool{}
-	for i, s := range p.subjects {
-		if !s.isPod() && withPods[Workload{s.Object.Namespace, s.Object.Kind, s.Object.Name}] {
-			continue
-		}
-		if verdicts[i], err = p.judge.decide(ctx, policy, p.facts, s.Object); err != nil {
-			return nil, err
-		}
-		withPods[verdicts[i].workload] = true
-	}
-	return verdicts, nil
-}
-
-func (p *planner) compare(before, after []verdict) {
-	diffs := map[[2]*outcome]Diff{}
-	for i, is := range after {
-		was, subject := before[i], p.subjects[i]
-		if is.outcome == nil || was.outcome == nil {
-			after[i] = verdict{}
-			continue
-		}
-		effect := p.effects[is.workload]
-		if effect == nil {
-			effect = &Effect{Workload: is.workload, Changes: []Change{}}
-			p.effects[is.workload] = effect
-		}
-		if subject.isPod() {
-			effect.Pods++
-		}
-		pair := [2]*outcome{was.outcome, is.outcome}
-		diff, known := diffs[pair]
-		if !known && was.outcome != is.outcome {
-			diff = diffOf(valuesOf(&was.after), valuesOf(&is.after))
-			diffs[pair] = diff
-		}
-		if !diff.isEmpty() {
-			effect.Changes = addChange(effect.Changes, subject, diff)
-		}
-		for _, notice := range is.notices {
-			if len(effect.Notices) < maxNotices && !slices.Contains(was.notices, notice) && !slices.Contains(effect.Notices, notice) {
-				effect.Notices = append(effect.Notices, notice)
-			}
-		}
-	}
+	return p.blame(ctx, none, demands)
 }
 
 // maxNotices bounds a workload's notices, which may name each pod's volume.
 const maxNotices = 5
 
-// blame clears Anyway where fewer pods are stranded under other verdicts, and
-// reports whether any workload is still excused.
-func (p *planner) blame(ctx context.Context, verdicts []verdict) (excused bool, err error) {
-	stranded, err := newLayout(p.nodes, p.subjects).strand(ctx, p.facts, verdicts)
-	if err != nil {
-		return false, err
+func (p *planner) compare(subject *Subject, was, is verdict) {
+	effect := p.effects[is.workload]
+	if effect == nil {
+		effect = &Effect{Workload: is.workload, Changes: []Change{}}
+		p.effects[is.workload] = effect
 	}
-	counts := map[Workload]int{}
-	for _, a := range stranded {
-		counts[verdicts[a.position].workload]++
+	if subject.isPod() {
+		effect.Pods++
 	}
-	for workload, effect := range p.effects {
-		if s := effect.Stranded; s != nil {
-			s.Anyway = s.Anyway && counts[workload] >= max(len(s.Pods), 1)
-			excused = excused || s.Anyway
+	if diff := p.judge.diff(was.after, is.after); !diff.isEmpty() {
+		effect.Changes = addChange(effect.Changes, subject, diff)
+	}
+	for _, notice := range is.notices {
+		if len(effect.Notices) < maxNotices && !slices.Contains(was.notices, notice) && !slices.Contains(effect.Notices, notice) {
+			effect.Notices = append(effect.Notices, notice)
 		}
 	}
-	return excused, nil
+}
+
+// blame clears Anyway for each workload that other rules would strand less.
+func (p *planner) blame(ctx context.Context, other *Rules, proposed []demand) error {
+	demands := make([]demand, len(proposed))
+	for i, d := range proposed {
+		if effect := p.effects[d.workload]; effect != nil && effect.Stranded != nil && effect.Stranded.Anyway {
+			v, err := p.judge.decide(ctx, other, p.facts, p.subjects[i])
+			if err != nil {
+				return err
+			}
+			demands[i] = demandOf(v)
+		}
+	}
+	stranded, err := newLayout(p.nodes, p.subjects).strand(ctx, p.facts, demands)
+	counts := map[Workload]int{}
+	for _, a := range stranded {
+		counts[demands[a.position].workload]++
+	}
+	for workload, effect := range p.effects {
+		if s := effect.Stranded; s != nil && counts[workload] < max(len(s.Pods), 1) {
+			s.Anyway = false
+		}
+	}
+	return err
 }

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/berth-k8s/berth/pkg/engine"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 )
 
 const (
@@ -29,21 +29,21 @@ const (
 // namespace, a fifth of them with bound volumes. It counts the slimming of each
 // pod, but not the making of it. The plan changes every pod.
 func BenchmarkScale(b *testing.B) {
-	commands := map[string]func(*world, *Snapshot, *engine.Policy) (workloads int){
-		"audit": func(_ *world, snapshot *Snapshot, today *engine.Policy) int {
+	commands := map[string]func(*world, *Snapshot, *Rules) (workloads int){
+		"audit": func(_ *world, snapshot *Snapshot, today *Rules) int {
 			report, err := Audit(b.Context(), snapshot, today)
 			require.NoError(b, err)
 			require.Empty(b, report.Findings)
 			return report.Workloads
 		},
-		"plan": func(w *world, snapshot *Snapshot, today *engine.Policy) int {
+		"plan": func(w *world, snapshot *Snapshot, today *Rules) int {
 			report, err := Plan(b.Context(), snapshot, today, w.policy(scaleRule, "topologyPolicy: onePerNode, tolerations: [{key: spot, operator: Exists}]"))
 			require.NoError(b, err)
 			require.Zero(b, report.Stranded)
 			return report.Changed
 		},
 	}
-	for _, size := range []struct{ pods, replicas int }{{12_500, 5}, {25_000, 5}, {50_000, 5}, {50_000, 1}, {50_000, 500}} {
+	for _, size := range []struct{ pods, replicas int }{{12_500, 5}, {25_000, 5}, {50_000, 5}, {50_000, 50}, {50_000, 1}} {
 		b.Run(fmt.Sprintf("pods=%d/replicas=%d", size.pods, size.replicas), func(b *testing.B) {
 			w, snapshot, today, slimming := largeWorld(b, size.pods, size.replicas)
 			for _, name := range []string{"audit", "plan"} {
@@ -62,23 +62,30 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *Snapshot, today *engine.Policy, slimming time.Duration) {
+func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *Snapshot, today *Rules, slimming time.Duration) {
 	nodes := make([]string, 1000)
 	for i := range nodes {
 		nodes[i] = fmt.Sprintf("%c%d", 'a'+i%5, i)
 	}
 	w = newWorld(b, strings.Join(nodes, " "))
 	today, snapshot = w.policy(scaleRule), &Snapshot{Facts: w, Nodes: w.nodes}
+	var admitted *corev1.Pod
 	for i := range pods {
 		node, app := nodes[i%len(nodes)], i/replicas
-		pod := w.run(today, w.replica(fmt.Sprint("app", app), i%replicas, scaleSpec), node)
+		if i%replicas == 0 {
+			admitted = w.run(today, w.replica(fmt.Sprint("app", app), 0, scaleSpec), node)
+			w.objects = w.objects[:len(w.objects)-1]
+		}
+		pod, name := admitted.DeepCopy(), fmt.Sprintf("app%d-%d", app, i%replicas)
+		pod.Name, pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = name, name, name
+		pod.Spec.NodeName, w.objects = node, append(w.objects, pod)
 		if app%5 == 0 {
 			w.bind(pod.Name, node[:1])
 		}
 		if len(w.objects) == 250 {
 			start := cpuTime(b)
 			for _, object := range w.objects {
-				subject, err := NewSubject(object)
+				subject, err := w.reader.Read(object)
 				require.NoError(b, err)
 				snapshot.Subjects = append(snapshot.Subjects, subject)
 			}

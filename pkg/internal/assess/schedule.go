@@ -27,7 +27,7 @@ type Obstacle struct {
 // applicant is a pod, or a template, that looks for a node.
 type applicant struct {
 	position int
-	*outcome
+	*placement
 	volumes []filter
 	// usable passes every filter; choices is its size.
 	usable      nodeSet
@@ -37,29 +37,45 @@ type applicant struct {
 	anchored []filter
 }
 
-func (l *layout) newApplicant(ctx context.Context, facts engine.Facts, position int, o *outcome) (*applicant, error) {
+func (l *layout) newApplicant(ctx context.Context, facts engine.Facts, position int, p *placement) (*applicant, error) {
 	volumes, err := l.nodes.volumeFilters(ctx, facts, l.pods[position])
-	a := &applicant{position: position, outcome: o, volumes: volumes, usable: passing(l.nodes.fitOf(o).usable, volumes)}
+	a := &applicant{position: position, placement: p, volumes: volumes, usable: passing(l.nodes.fitOf(p).usable, volumes)}
 	a.choices = a.usable.count()
 	return a, err
+}
+
+// demand is what a subject would ask of the scheduler. It has no placement if
+// the subject is not assessed.
+type demand struct {
+	*placement
+	// changed is set if it is stored with other fields.
+	changed  bool
+	workload Workload
+}
+
+func demandOf(v verdict) demand {
+	if v.outcome == nil {
+		return demand{}
+	}
+	return demand{v.after, v.after != v.stored, v.workload}
 }
 
 // strand makes again every pod that is Pending or whose placement changes, and
 // returns those that find no node. The others stay where they are, and need
 // only have some node that they could go to.
-func (l *layout) strand(ctx context.Context, facts engine.Facts, verdicts []verdict) ([]*applicant, error) {
+func (l *layout) strand(ctx context.Context, facts engine.Facts, demands []demand) ([]*applicant, error) {
 	var stranded, moving []*applicant
-	for i, v := range verdicts {
+	for i, d := range demands {
 		subject := l.pods[i]
-		if v.outcome == nil || subject.pod().Spec.NodeName != "" {
+		if d.placement == nil || subject.pod().Spec.NodeName != "" {
 			continue
 		}
-		a, err := l.newApplicant(ctx, facts, i, v.outcome)
+		a, err := l.newApplicant(ctx, facts, i, d.placement)
 		if err != nil {
 			return nil, err
 		}
-		if subject.isPod() && (subject.Node == "" || !v.diff.isEmpty()) {
-			a.constraints = l.constraintsOf(subject, v.outcome)
+		if subject.isPod() && (subject.Node == "" || d.changed) {
+			a.constraints = l.constraintsOf(subject, d.placement)
 			l.anchor(a)
 			moving = append(moving, a)
 		} else if a.choices == 0 {
@@ -120,7 +136,7 @@ func (l *layout) placeAll(applicants []*applicant) []*applicant {
 }
 
 func (a *applicant) isLike(other *applicant) bool {
-	return a.outcome == other.outcome && slices.Equal(a.usable, other.usable) &&
+	return a.placement == other.placement && slices.Equal(a.usable, other.usable) &&
 		slices.EqualFunc(a.constraints, other.constraints, func(c, d constraint) bool { return c.tally == d.tally && c.self == d.self })
 }
 
@@ -172,7 +188,7 @@ func (t *topology) roomiest(nodes nodeSet, allowed func(int) bool) int {
 // obstacles tests each constraint on its own, with the pods where they are now.
 func (l *layout) obstacles(a *applicant) Obstacles {
 	n := l.nodes
-	filters := slices.Concat(n.selectorFilters(&a.after), n.taintFilters(&a.after), n.cordonFilters(&a.after), a.volumes, a.anchored)
+	filters := slices.Concat(n.selectorFilters(&a.Scheduling), n.taintFilters(&a.Scheduling), n.cordonFilters(&a.Scheduling), a.volumes, a.anchored)
 	for _, c := range a.constraints {
 		f := filter{Value{c.list.String(), c.text()}, n.at(c.test())}
 		if i := slices.IndexFunc(filters, func(anchor filter) bool { return anchor.Value == f.Value }); i >= 0 {
@@ -196,10 +212,10 @@ func (l *layout) obstacles(a *applicant) Obstacles {
 func WhyPending(ctx context.Context, snapshot *Snapshot, pod *Subject, fields engine.Scheduling) (Obstacles, error) {
 	neighbours := slices.DeleteFunc(slices.Clone(snapshot.Subjects), func(s *Subject) bool { return s.Ended || s.Object.Name == pod.Object.Name })
 	l := newLayout(newNodeIndex(snapshot.Nodes), append(neighbours, pod))
-	a, err := l.newApplicant(ctx, snapshot.Facts, len(neighbours), &outcome{after: fields})
+	a, err := l.newApplicant(ctx, snapshot.Facts, len(neighbours), &placement{Scheduling: fields})
 	if err != nil {
 		return Obstacles{}, err
 	}
-	a.constraints = l.constraintsOf(pod, a.outcome)
+	a.constraints = l.constraintsOf(pod, a.placement)
 	return l.obstacles(a), nil
 }

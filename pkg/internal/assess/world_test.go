@@ -25,6 +25,7 @@ type world struct {
 	index   *engine.Nodes
 	volumes map[string]*engine.Volume
 	objects []runtime.Object
+	reader  Reader
 }
 
 // newWorld takes nodes as "a1", a zone and a number. "a1!" is tainted, "a1-" cordoned.
@@ -57,7 +58,7 @@ func (w *world) bind(claim, zone string) {
 }
 
 // policy takes the bodies of rules, which match every pod unless they say otherwise.
-func (w *world) policy(bodies ...string) *engine.Policy {
+func (w *world) policy(bodies ...string) *Rules {
 	text := "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["
 	for i, body := range bodies {
 		if !strings.Contains(body, "match:") {
@@ -69,7 +70,7 @@ func (w *world) policy(bodies ...string) *engine.Policy {
 	}
 	rulesets, err := ruleset.Parse("rules.yaml", []byte(text+"]"))
 	require.NoError(w.t, err)
-	policy, err := engine.Compile(rulesets)
+	policy, err := Compile(rulesets)
 	require.NoError(w.t, err)
 	return policy
 }
@@ -92,7 +93,7 @@ func (w *world) replica(app string, ordinal int, spec string) *corev1.Pod {
 }
 
 // run admits a pod under a policy, and puts it on a node, or on none for "_".
-func (w *world) run(policy *engine.Policy, pod *corev1.Pod, node string) *corev1.Pod {
+func (w *world) run(policy *Rules, pod *corev1.Pod, node string) *corev1.Pod {
 	data, err := json.Marshal(pod)
 	require.NoError(w.t, err)
 	object, err := engine.ReadObject(data)
@@ -113,7 +114,7 @@ func (w *world) run(policy *engine.Policy, pod *corev1.Pod, node string) *corev1
 }
 
 // runSet runs a replica on each of the nodes.
-func (w *world) runSet(policy *engine.Policy, app, spec, nodes string) []*corev1.Pod {
+func (w *world) runSet(policy *Rules, app, spec, nodes string) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for i, node := range strings.Fields(nodes) {
 		pods = append(pods, w.run(policy, w.replica(app, i, spec), node))
@@ -124,20 +125,20 @@ func (w *world) runSet(policy *engine.Policy, app, spec, nodes string) []*corev1
 func (w *world) snapshot() *Snapshot {
 	snapshot := &Snapshot{Facts: w, Nodes: w.nodes}
 	for _, object := range w.objects {
-		subject, err := NewSubject(object.DeepCopyObject())
+		subject, err := w.reader.Read(object.DeepCopyObject())
 		require.NoError(w.t, err)
 		snapshot.Subjects = append(snapshot.Subjects, subject)
 	}
 	return snapshot
 }
 
-func (w *world) audit(policy *engine.Policy) []*Finding {
+func (w *world) audit(policy *Rules) []*Finding {
 	report, err := Audit(context.Background(), w.snapshot(), policy)
 	require.NoError(w.t, err)
 	return report.Findings
 }
 
-func (w *world) plan(today, proposed *engine.Policy) *PlanReport {
+func (w *world) plan(today, proposed *Rules) *PlanReport {
 	report, err := Plan(context.Background(), w.snapshot(), today, proposed)
 	require.NoError(w.t, err)
 	return report

@@ -121,8 +121,8 @@ func (c *custom[T]) refresh(ctx context.Context, served *discovery, observer Obs
 			c.state.Store(&customState[T]{err: err})
 		}
 	case !watching || version != c.state.Load().version:
-		log.Info("Watching", "version", version)
 		c.watch(ctx, version)
+		log.Info("Watching", "version", version)
 	}
 }
 

@@ -1,0 +1,150 @@
+package assess
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/berth-k8s/berth/e2e/internal/controlplane"
+)
+
+type auditReport struct {
+	Pods     int
+	Findings []struct {
+		Kind, Name       string
+		Missed, Outdated []struct{ Pods []string }
+		Breaches         []struct{ Preset string }
+	}
+}
+
+func (s *stage) requireClean(namespace string, pods int) {
+	s.Helper()
+	got, code := report[auditReport](s, "", "audit", "-n", namespace)
+	require.Empty(s, got.Findings)
+	require.Equal(s, []int{0, pods}, []int{code, got.Pods})
+}
+
+const (
+	webAndAgent = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 3
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: main, image: example.invalid/app}]}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent}
+spec:
+  selector: {matchLabels: {app: agent}}
+  template:
+    metadata: {labels: {app: agent}}
+    spec: {containers: [{name: main, image: example.invalid/app}]}
+`
+	keyedRule = `{name: web, match: {application: web}, topologyPolicy: onePerNode,
+  topologySpreadConstraints: [{topologyKey: pool, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}],
+  affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: pool, mismatchLabelKeys: [pod-template-hash]}}]}}}`
+)
+
+func TestAuditNamesWhatWasMadeWhileBerthWasDown(t *testing.T) {
+	s := newStage(t, controlplane.Pool{Name: "main", Zones: []string{"a", "b", "c"}}.Nodes()...)
+	s.setRules(rulesetOf(
+		keyedRule,
+		"{name: all, match: {}, nodeSelector: {pool: main}}",
+		"{name: db, match: {application: db}, topologyPolicy: spreadAcrossZones}",
+		"{name: leader, match: {selector: {matchLabels: {leader: 'yes'}}}, tolerations: [{key: leader, operator: Exists}]}",
+		"{name: agents, match: {kinds: DaemonSet}, tolerations: [{key: agent, operator: Exists}]}",
+	))
+	s.namespace("up")
+	s.apply("up", webAndAgent+statefulSet("db", 3, "zonal"))
+	pinned := controlplane.NewPod("pinned", nil)
+	pinned.Spec.NodeName = "main-a1"
+	pods := cluster.Client.CoreV1().Pods("up")
+	_, err := pods.Create(t.Context(), pinned, metav1.CreateOptions{})
+	require.NoError(t, err)
+	s.bound("up", 10)
+	_, err = pods.Patch(t.Context(), "db-0", types.MergePatchType, []byte(`{"metadata": {"labels": {"leader": "yes"}}}`), metav1.PatchOptions{FieldManager: "patroni"})
+	require.NoError(t, err)
+	s.requireClean("up", 7)
+
+	require.NoError(t, s.server.Stop())
+	s.namespace("down")
+	s.apply("down", webAndAgent+statefulSet("cache", 2, "zonal"))
+	var want []string
+	for _, pod := range s.bound("down", 8) {
+		if pod.Labels["app"] != "agent" {
+			want = append(want, pod.Name)
+		}
+	}
+	got, code := report[auditReport](s, "", "audit", "-n", "down")
+	assert.Equal(t, 1, code)
+	var named, workloads []string
+	for _, finding := range got.Findings {
+		workloads = append(workloads, finding.Kind+"/"+finding.Name)
+		for _, missed := range finding.Missed {
+			named = append(named, missed.Pods...)
+		}
+	}
+	assert.ElementsMatch(t, want, named)
+	assert.Equal(t, []string{"DaemonSet/agent", "StatefulSet/cache", "Deployment/web"}, workloads)
+	assert.Contains(t, s.run("", "explain", "-n", "down", "cache-0").stdout, "If made again it would get\n  + nodeSelector: pool=main")
+
+	s.startBerth()
+	const restart = `{"spec": {"template": {"metadata": {"annotations": {"restarted": "yes"}}}}}`
+	_, err = cluster.Client.AppsV1().DaemonSets("down").Patch(t.Context(), "agent", types.MergePatchType, []byte(restart), metav1.PatchOptions{})
+	require.NoError(t, err)
+	s.deletePods("down")
+	s.bound("down", 8)
+	s.requireClean("down", 5)
+}
+
+func TestAuditFindsASpreadThatANewZoneBroke(t *testing.T) {
+	nodes := controlplane.Pool{Name: "main", Zones: []string{"a", "b"}}.Nodes()
+	s := newStage(t, nodes[0])
+	s.setRules(rulesetOf("{name: db, match: {}, topologyPolicy: spreadAcrossZones}"))
+	s.namespace("skew")
+	s.apply("skew", statefulSet("db", 2, ""))
+	s.bound("skew", 2)
+	s.requireClean("skew", 2)
+
+	require.NoError(t, cluster.AddNodes(t.Context(), nodes[1]))
+	got := s.run("", "audit", "-n", "skew")
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stdout, "a |## 2\n    b | 0\n  Remedy: replace pods one at a time, starting with: kubectl delete pod -n skew db-1\n")
+
+	require.NoError(t, cluster.Client.CoreV1().Pods("skew").Delete(t.Context(), "db-1", *metav1.NewDeleteOptions(0)))
+	s.bound("skew", 2)
+	s.requireClean("skew", 2)
+}
+
+func TestCommandsLearnTheModeFromTheDeployment(t *testing.T) {
+	s := newStage(t, controlplane.Pool{Name: "main", Zones: []string{"a"}}.Nodes()...)
+	s.setRules(rulesetOf("{name: all, match: {}, nodeSelector: {pool: main}}"))
+	require.NoError(t, cluster.CreateNamespace(t.Context(), "plain", nil))
+	s.apply("plain", statefulSet("db", 1, ""))
+	s.bound("plain", 1)
+	for _, test := range []struct {
+		installed, given string
+		code             int
+	}{
+		{"--namespaces=labelled", "--cozystack", 0},
+		{"--namespaces=labelled", "--namespaces=all", 1},
+		{"--namespaces=all", "--cozystack", 1},
+		{"--namespaces=all", "--namespaces=labelled", 0},
+		{"--namespaces=all, --exclude-namespaces=plain", "--cozystack", 0},
+	} {
+		s.install(test.installed)
+		got := s.run("", "audit", "-n", "plain", test.given)
+		assert.Equal(t, test.code, got.code, fmt.Sprint(test, got))
+		assert.NotEmpty(t, got.stdout)
+	}
+	assert.Contains(t, s.run("", "audit", "-A", "--berth-namespace=elsewhere").stderr, "cannot find Berth's Deployment in elsewhere")
+}

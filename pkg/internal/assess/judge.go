@@ -1,0 +1,182 @@
+package assess
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// Rules is a compiled policy.
+type Rules struct {
+	*engine.Policy
+	// unseen holds the labels that tell replicas apart, and that no rule names.
+	unseen []string
+}
+
+// Compile takes validated rulesets, weakest first.
+func Compile(rulesets []ruleset.Ruleset) (*Rules, error) {
+	policy, err := engine.Compile(rulesets)
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(rulesets)
+	perPod := []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
+	return &Rules{policy, slices.DeleteFunc(perPod, func(key string) bool { return bytes.Contains(text, []byte(key)) })}, err
+}
+
+// judge decides for the subjects of one namespace, and spares the engine what
+// it has just worked out for a sibling. Replicas are listed together, so it
+// remembers only the last few. The zero judge is ready for use.
+type judge struct {
+	// byInputs is for replicas that the rules cannot tell apart.
+	byInputs recent[question, *outcome]
+	// byPatch is for those that differ, say in their volumes, and get the same
+	// patch: a decision is much quicker than an explanation.
+	byPatch recent[family, map[string]*outcome]
+	diffs   recent[[2]*placement, Diff]
+	// skipsPresets allows outcomes that lack them.
+	skipsPresets bool
+	buffer       []byte
+}
+
+type question struct {
+	rules  *Rules
+	inputs digest
+}
+
+// family is the pods of one controller, or one pod, stored with the same fields.
+type family struct {
+	controller, pod string
+	fields          digest
+}
+
+// recent is a cache that starts afresh when it is full.
+type recent[K comparable, V any] map[K]V
+
+func (r *recent[K, V]) put(key K, value V) {
+	const size = 512
+	if *r == nil || len(*r) >= size {
+		*r = make(recent[K, V])
+	}
+	(*r)[key] = value
+}
+
+func (j *judge) decide(ctx context.Context, rules *Rules, facts engine.Facts, s *Subject) (verdict, error) {
+	inputs, err := j.inputs(ctx, rules, facts, s)
+	o, known := j.byInputs[question{rules, inputs}]
+	if err == nil && !known {
+		o, err = j.ask(ctx, rules, facts, s)
+	}
+	if err != nil {
+		return verdict{}, subjectError(s.Object, err)
+	}
+	j.byInputs.put(question{rules, inputs}, o)
+	switch {
+	case o == nil:
+		return verdict{}, nil
+	case s.isOwned():
+		return verdict{o, Workload{s.Object.Namespace, o.owner.Kind, o.owner.Name}}, nil
+	default:
+		return verdict{o, s.workload()}, nil
+	}
+}
+
+func (j *judge) ask(ctx context.Context, rules *Rules, facts engine.Facts, s *Subject) (*outcome, error) {
+	kin := family{controller: s.Object.Controller.Name, fields: s.fields}
+	if !s.isOwned() {
+		kin.pod = s.Object.Name
+	}
+	siblings := j.byPatch[kin]
+	if siblings != nil && s.isPod() {
+		decision, err := rules.Decide(ctx, facts, &engine.Request{Object: s.Object})
+		if err != nil {
+			return nil, err
+		}
+		if like := j.likeOf(siblings, decision.Patch); like != nil {
+			like.notices, like.owner = decision.Notices, decision.Owner
+			return like, nil
+		}
+	}
+	x, err := rules.Explain(ctx, facts, s.Object)
+	if err != nil || x.Skipped != "" {
+		return nil, err
+	}
+	o := &outcome{stored: &placement{Scheduling: x.Before}, presets: x.Presets, notices: x.Notices, owner: x.Owner}
+	if o.after = o.stored; x.Changed {
+		o.after = &placement{Scheduling: x.After}
+	}
+	if siblings == nil {
+		siblings = map[string]*outcome{}
+		j.byPatch.put(kin, siblings)
+	}
+	if s.isPod() {
+		siblings[string(x.Patch)] = o
+	}
+	return o, nil
+}
+
+// likeOf returns a copy of the outcome that a patch leads to, if that is known.
+func (j *judge) likeOf(siblings map[string]*outcome, patch []byte) *outcome {
+	if same := siblings[string(patch)]; same != nil {
+		return new(*same)
+	}
+	if patch == nil && j.skipsPresets {
+		for _, sibling := range siblings {
+			return &outcome{stored: sibling.stored, after: sibling.stored}
+		}
+	}
+	return nil
+}
+
+func (j *judge) diff(from, to *placement) Diff {
+	diff, known := j.diffs[[2]*placement{from, to}]
+	if !known && from != to {
+		diff = diffOf(valuesOf(&from.Scheduling), valuesOf(&to.Scheduling))
+		j.diffs.put([2]*placement{from, to}, diff)
+	}
+	return diff
+}
+
+// inputs sums up all that a decision depends on, but for the names of a pod,
+// its claims and its volumes.
+func (j *judge) inputs(ctx context.Context, rules *Rules, facts engine.Facts, s *Subject) (digest, error) {
+	j.buffer = append(j.buffer[:0], s.fields[:]...)
+	add := func(texts ...string) {
+		for _, text := range texts {
+			j.buffer = append(binary.AppendUvarint(j.buffer, uint64(len(text))), text...)
+		}
+	}
+	pod, owner := s.pod(), s.Object.Controller
+	if !s.isPod() {
+		add(s.Object.Kind, s.Object.Name)
+	}
+	add(owner.APIVersion, owner.Kind, owner.Name, owner.UID, pod.Spec.NodeName, strconv.FormatBool(pod.Mirror))
+	for _, label := range pod.Labels {
+		if !slices.Contains(rules.unseen, label.Key) {
+			add("label", label.Key, label.Value)
+		}
+	}
+	for _, annotation := range pod.Annotations {
+		add("annotation", annotation.Key, annotation.Value)
+	}
+	for _, claim := range pod.Spec.Claims {
+		volume, err := facts.Volume(ctx, s.Object.Namespace, claim)
+		if err != nil {
+			return digest{}, err
+		}
+		if volume != nil {
+			add("volume", nodeTermsText(volume.Terms))
+		}
+	}
+	return sha256.Sum256(j.buffer), nil
+}
