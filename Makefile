@@ -12,7 +12,8 @@ help: ## List the targets.
 .PHONY: demo
 demo: ## Watch the real scheduler follow Berth's rules in a local cluster. KEEP=1 leaves it running.
 	@echo "Compiling the demo. The first time takes a few minutes."
-	@$(GO) run ./e2e/demo $(if $(KEEP),--keep)
+	@$(GO) build -o bin/demo ./e2e/demo
+	@bin/demo $(if $(KEEP),--keep)
 
 .PHONY: build
 build: ## Build bin/berth.
