@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -167,4 +168,14 @@ func TestEqualPodsWithNoOwnerAreEachReported(t *testing.T) {
 	findings := w.audit(w.policy("nodeSelector: {zone: a}"))
 	require.Len(t, findings, 2)
 	assert.Equal(t, Workload{"shop", "Pod", "db-1"}, findings[1].Workload)
+}
+
+func TestADaemonSetThatAnOperatorManagesOwesOnlyEnforcedRules(t *testing.T) {
+	w := newWorld(t, "a1")
+	w.objects = append(w.objects, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "shop", Name: "agent", OwnerReferences: []metav1.OwnerReference{{Kind: "Agent", Name: "agent", Controller: new(true)}},
+	}})
+	const rule = "match: {kinds: DaemonSet}, nodeSelector: {zone: a}"
+	assert.Empty(t, w.audit(w.policy(rule)))
+	assert.Len(t, w.audit(w.policy(rule+", enforce: true")), 1)
 }

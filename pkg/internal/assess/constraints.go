@@ -80,7 +80,7 @@ func (l *layout) spreadConstraints(labels engine.Labels, p *placement) []constra
 	var hard []*corev1.TopologySpreadConstraint
 	withAllKeys := l.nodes.every
 	for i := range p.TopologySpreadConstraints {
-		if c := &p.Scheduling.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == corev1.DoNotSchedule {
+		if c := &p.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == corev1.DoNotSchedule {
 			hard, withAllKeys = append(hard, c), withAllKeys.and(l.nodes.topology(c.TopologyKey).labelled)
 		}
 	}
