@@ -36,9 +36,9 @@ func (f *clusterFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.mode.Namespace, "berth-namespace", defaultBerthNamespace, "namespace that Berth and its rulesets are in")
 	addModeFlags(flags, &f.mode)
 	for _, name := range modeFlagNames {
-		flag := flags.Lookup(name)
-		flag.Usage, flag.DefValue = flag.Usage+" (default: as Berth's Deployment says)", ""
+		flags.Lookup(name).Usage += " (default: as Berth's Deployment says)"
 	}
+	flags.Lookup("namespaces").DefValue = ""
 	// These fail only for a flag that is missing or already has completions.
 	_ = cmd.RegisterFlagCompletionFunc("namespaces", completeNamespaceModes)
 	_ = cmd.RegisterFlagCompletionFunc("context", f.completeContexts)

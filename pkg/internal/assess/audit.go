@@ -32,6 +32,8 @@ type Finding struct {
 	pods    []int
 	zoneKey string
 	fit     *nodeFit
+	// managed is set if an operator compares its template.
+	managed bool
 }
 
 // Audit finds the pods that would be placed otherwise if made today, and the
@@ -86,6 +88,9 @@ func (a *auditor) audit(ctx context.Context, position int) error {
 		f = &Finding{
 			Workload: intended.workload, Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{},
 			zoneKey: zoneKeyOf(intended.presets), fit: a.nodes.fitOf(intended.after),
+		}
+		if f.managed, err = a.isManaged(ctx, subject, intended.owner); err != nil {
+			return err
 		}
 		a.findings[f.Workload] = f
 	}

@@ -179,3 +179,16 @@ func TestADaemonSetThatAnOperatorManagesOwesOnlyEnforcedRules(t *testing.T) {
 	assert.Empty(t, w.audit(w.policy(rule)))
 	assert.Len(t, w.audit(w.policy(rule+", enforce: true")), 1)
 }
+
+func TestOnlyADeploymentThatNoOperatorComparesIsRestarted(t *testing.T) {
+	for application, want := range map[string]string{
+		"web":                  "kubectl rollout restart -n shop deployment/db",
+		"db-connection-pooler": "kubectl delete pod -n shop db-0",
+	} {
+		w := newWorld(t, "a1")
+		pod := w.run(w.policy(), w.replica("db", 0, ""), "a1")
+		pod.Labels["application"], pod.Labels["pod-template-hash"] = application, "1"
+		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "ReplicaSet", "db-1"
+		assert.Contains(t, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy, want)
+	}
+}

@@ -13,12 +13,14 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/internal/catalog"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // Rules is a compiled policy.
 type Rules struct {
 	*engine.Policy
+	catalog *catalog.Catalog
 	// unseen holds the labels that tell replicas apart, and that no rule names.
 	unseen []string
 }
@@ -29,9 +31,17 @@ func Compile(rulesets []ruleset.Ruleset) (*Rules, error) {
 	if err != nil {
 		return nil, err
 	}
+	var applications []ruleset.Application
+	for _, rs := range rulesets {
+		applications = append(applications, rs.Applications...)
+	}
+	recognisers, err := catalog.New(applications)
+	if err != nil {
+		return nil, err
+	}
 	text, err := json.Marshal(rulesets)
 	perPod := []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
-	return &Rules{policy, slices.DeleteFunc(perPod, func(key string) bool { return bytes.Contains(text, []byte(key)) })}, err
+	return &Rules{policy, recognisers, slices.DeleteFunc(perPod, func(key string) bool { return bytes.Contains(text, []byte(key)) })}, err
 }
 
 // judge decides for the subjects of one namespace, and spares the engine what

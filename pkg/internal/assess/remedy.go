@@ -1,13 +1,24 @@
 package assess
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/berth-k8s/berth/pkg/engine"
 )
 
-// remedy says what would clear the finding. Only a Deployment or a DaemonSet is
-// told to restart: that edits the template, which an operator might fight over.
+func (a *auditor) isManaged(ctx context.Context, subject *Subject, owner engine.Reference) (bool, error) {
+	if app := a.rules.catalog.Recognise(subject.pod().Labels); app.Reconciled() {
+		return true, nil
+	}
+	workload, err := a.facts.Workload(ctx, subject.Object.Namespace, owner)
+	return workload != nil && workload.Controller.Name != "", err
+}
+
+// remedy says what would clear the finding. A restart edits the template, which
+// an operator would fight over; but only that reaches a DaemonSet.
 func (f *Finding) remedy() string {
 	var pod string
 	if changes := slices.Concat(f.Missed, f.Outdated); len(changes) > 0 && len(changes[0].Pods) > 0 {
@@ -18,12 +29,12 @@ func (f *Finding) remedy() string {
 			return fmt.Sprintf("a restart will not help, since its volume ties %s to where it is; rebuild that replica on a new volume", pod)
 		}
 	}
-	switch f.Kind {
-	case "Deployment", kindDaemonSet:
+	switch {
+	case f.Kind == "Deployment" && !f.managed, f.Kind == kindDaemonSet:
 		return fmt.Sprintf("kubectl rollout restart -n %s %s/%s", f.Namespace, strings.ToLower(f.Kind), f.Name)
-	case "Job", "CronJob":
+	case f.Kind == "Job", f.Kind == "CronJob":
 		return "none is needed for later runs, whose pods get today's rules"
-	case kindPod:
+	case f.Kind == kindPod:
 		return fmt.Sprintf("delete pod %s and create it again from its manifest; no controller will", pod)
 	default:
 		return fmt.Sprintf("replace pods one at a time, starting with: kubectl delete pod -n %s %s", f.Namespace, pod)
