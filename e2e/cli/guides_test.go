@@ -9,3 +9,7 @@ func TestOwnersPage(t *testing.T) {
 func TestPlacementPage(t *testing.T) {
 	newShell(t).follow("placement.md")
 }
+
+func TestREADME(t *testing.T) {
+	newShell(t).follow("../README.md")
+}

@@ -4,6 +4,7 @@ package suggest
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
 )
@@ -19,7 +20,7 @@ func Closest[T ~string](word string, choices []T) (T, bool) {
 		return best, false
 	}
 	word = strings.ToLower(word)
-	limit, found := max(len(word)/3, 1), false
+	limit, found := max(utf8.RuneCountInString(word)/3, 1), false
 	for _, choice := range choices {
 		if distance := slips(word, strings.ToLower(string(choice))); distance <= limit {
 			best, limit, found = choice, distance-1, true

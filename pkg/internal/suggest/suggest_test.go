@@ -14,6 +14,7 @@ func TestClosest(t *testing.T) {
 		"namespacSelectr":                "namespaceSelector",
 		"rloe":                           "role",
 		"zone":                           "",
+		"ｚｏｎｅ":                           "",
 		"":                               "",
 		strings.Repeat("x", maxLength+1): "",
 	} {
