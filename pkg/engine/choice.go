@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/internal/suggest"
 )
 
 // holder is an object that carries settings.
@@ -62,8 +63,26 @@ func (r *run) choose(label string, from holder, settings Settings) {
 	r.choices = append(r.choices, p.choice)
 	// On a workload, a bad setting has been refused or is none of the writer's doing.
 	if !r.templateOnly {
+		r.warnOfMisspeltRoles(label, settings)
 		for _, found := range p.problems {
 			r.warn(reasonBadSetting, "%s settings: %s; skipped", label, found.brief())
+		}
+	}
+}
+
+// warnOfMisspeltRoles only warns, and only of near misses: a key for another
+// role is normal where a chart or an operator gives all its roles one set.
+func (r *run) warnOfMisspeltRoles(label string, settings Settings) {
+	role := r.app.Role
+	for _, setting := range settings[:min(len(settings), maxSettingItems)] {
+		plain := withoutRole(setting.Key)
+		named := strings.TrimPrefix(setting.Key[len(plain):], ".")
+		const digits = "0123456789"
+		if named == "" || label == fromNamespace || strings.TrimRight(named, digits) == strings.TrimRight(role, digits) {
+			continue
+		}
+		if _, near := suggest.Closest(named, []string{role}); near && !settings.Has(plain+"."+role) {
+			r.warn(reasonBadSetting, "%s settings: %s does not apply: the pod's role is %.64q", label, printable(setting.Key), role)
 		}
 	}
 }

@@ -12,8 +12,12 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// maxClaims bounds the claims looked up for one pod: each may be a live read.
-const maxClaims = 64
+const (
+	// maxClaims bounds the claims looked up for one pod: each may be a live read.
+	maxClaims = 64
+	// maxCheckedSize bounds the bytes of a pod's own that are tried on every node.
+	maxCheckedSize = 8 << 10
+)
 
 // guardPreset sets the form of a preset: its soft one, where the hard one could
 // keep the pod Pending for good. Enforced presets stay hard.
@@ -55,12 +59,13 @@ func (r *run) guardPreset(ctx context.Context, p *presetInForce) error {
 // the terms, and a group's first pod must match them itself.
 func (r *run) rivalsOf(p *presetInForce) []*merge.Entry {
 	var rivals []*merge.Entry
+	ours := &preset.Append(nil, p.chosen, &p.params)[0]
 	for i := range r.merge.Entries {
 		e := &r.merge.Entries[i]
 		onZones := e.Key == p.params.ZoneKey
 		switch {
 		case !e.Live():
-		case e.List == merge.PodRequired && !e.Equal(&preset.Append(nil, p.chosen, &p.params)[0]),
+		case e.List == merge.PodRequired && !e.Equal(ours),
 			e.List == merge.AntiRequired && onZones,
 			e.List == merge.Spread && onZones && e.Value == string(corev1.DoNotSchedule):
 			rivals = append(rivals, e)
@@ -69,8 +74,12 @@ func (r *run) rivalsOf(p *presetInForce) []*merge.Entry {
 	return rivals
 }
 
+// clearWayFor drops an enforced singleZone's rivals, but for a stronger rule's.
 func (r *run) clearWayFor(p *presetInForce) {
 	for _, rival := range r.rivalsOf(p) {
+		if rival.Source > p.source {
+			continue
+		}
 		rival.Settle(merge.Dropped, p.source)
 		r.guard(reasonZoneConflict, "%s: %s dropped: %s enforces %s", r.sources[rival.Source].label, rival.List, r.sources[p.source].label, p.chosen)
 	}
@@ -98,6 +107,9 @@ func (r *run) readVolumes(ctx context.Context) error {
 
 // checkUsableNode only warns, since an autoscaler may add the node.
 func (r *run) checkUsableNode() {
+	if len(r.pod.Spec.Affinity)+len(r.pod.Spec.Tolerations) > maxCheckedSize {
+		return
+	}
 	if !r.merge.InjectsNodeConstraint(r.own) || !r.facts.Nodes().allRefuse(r.after) {
 		return
 	}

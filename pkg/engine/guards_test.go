@@ -82,6 +82,9 @@ func TestNodeGuards(t *testing.T) {
 			want:    softSpread + ", " + softApart,
 			notices: []string{"NoZones: no node has the label topology.kubernetes.io/zone"},
 		},
+		"no zones: a soft node preset still has effect": {
+			ruleset: withPolicy("[preferSpreadAcrossZones, preferSpreadAcrossNodes]"), cluster: zoneless, want: softSpread + ", " + softApart,
+		},
 		"no zones: singleZone softens":    {ruleset: withPolicy("singleZone"), cluster: zoneless, want: softZone, notices: []string{"NoZones: "}},
 		"no zones: onePerNode stays hard": {ruleset: withPolicy("onePerNode"), cluster: zoneless, want: hardApart},
 		"no zones: enforced stays hard":   {ruleset: withPolicy("spreadAcrossZones, enforce: true"), cluster: zoneless, want: hardSpread},
@@ -117,6 +120,10 @@ func TestSingleZoneGuard(t *testing.T) {
 		"softens beside a hard zone constraint": {ruleset: withPolicy("singleZone"), spec: spread, want: spread + ", " + softZone, notices: softened},
 		"stays hard beside its own term":        {ruleset: withPolicy("singleZone"), spec: hardZone, want: hardZone},
 		"stays hard once the rival is replaced": {ruleset: withPolicy("singleZone, replace: [topologySpreadConstraints]"), spec: spread, want: hardZone},
+		"enforced, leaves a stronger enforced rule's rival": {
+			ruleset: `rules: [{name: a, enforce: true, topologyPolicy: singleZone}, {name: b, enforce: true, ` + spread + `}]`,
+			want:    spread + ", " + hardZone,
+		},
 		"enforced, makes the rivals give way": {
 			ruleset: withPolicy("singleZone, enforce: true"), spec: spread + `, affinity: {` + zonesApart + `, podAffinity: {` + nearCache + `}}`,
 			want:    hardZone,

@@ -43,7 +43,7 @@ func (r *run) bookkeeping(change *merge.Change) [3]match.Label {
 }
 
 func (r *run) encodeRecord(change *merge.Change) string {
-	record, whole := change.AppendRecord(r.patch.Scratch(), r.addedGroup)
+	record, whole := change.AppendRecord(r.patch.Scratch(), r.groupNote(r.addedGroup))
 	if !whole {
 		r.warn(reasonOverLimit, "%s is limited to %d bytes: some changes now count as the pod's own", RecordAnnotation, merge.MaxRecordSize)
 	}

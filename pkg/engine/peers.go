@@ -50,10 +50,11 @@ func (r *run) peers(enforced bool) match.Selector {
 	return peers
 }
 
-// withoutTwin leaves a VM's migration twin, and so the pod itself, out of its peers.
-func (r *run) withoutTwin(peers match.Selector) (_ match.Selector, excludesSelf bool) {
+// withoutTwin leaves a VM's migration twin, and so the pod itself, out of its
+// peers. Replicas that all claimed to be one VM would have none.
+func (r *run) withoutTwin(peers match.Selector, enforced bool) (_ match.Selector, excludesSelf bool) {
 	twin, found := r.app.Twin()
-	if !found || slices.ContainsFunc(peers, func(req match.Requirement) bool { return req.Key == twin.Key }) {
+	if !found || enforced && !r.trustsTwin || slices.ContainsFunc(peers, func(req match.Requirement) bool { return req.Key == twin.Key }) {
 		return peers, false
 	}
 	return append(peers, match.Requirement{Key: twin.Key, Op: match.NotEquals, Value: twin.Value}), true
@@ -88,7 +89,7 @@ func (r *run) addOpenItems(position int, open []merge.OpenItem) {
 			continue
 		}
 		if open[i].Repels() {
-			peers, _ = r.withoutTwin(peers)
+			peers, _ = r.withoutTwin(peers, s.enforced)
 		}
 		r.merge.Add(position, open[i].With(selectorJSON(peers.Without(open[i].LabelKeys...))))
 	}

@@ -30,7 +30,9 @@ func (r *run) addPresets(ctx context.Context) error {
 			node = presetInForce{chosen: placed.node, source: i}
 		}
 	}
-	zone.params.HasNodePreset = r.takesEffect(&node)
+	if r.takesEffect(&node) {
+		zone.params.NodePreset = node.chosen
+	}
 	levels := [2]*presetInForce{&zone, &node}
 	if preset.Gathers(zone.chosen) {
 		// Its guard must see all the other items.
@@ -63,7 +65,7 @@ func (r *run) addPreset(ctx context.Context, p *presetInForce) error {
 	}
 	p.params.Options, _ = r.tuning(s.enforced)
 	if !preset.Gathers(p.chosen) {
-		peers, p.params.ExcludesSelf = r.withoutTwin(peers)
+		peers, p.params.ExcludesSelf = r.withoutTwin(peers, s.enforced)
 		peers, p.params.RevisionKey = r.ownRevision(peers, s.enforced)
 	} else if instance := r.app.WholeInstance(); len(instance) > 0 {
 		p.params.Instance = selectorJSON(instance)

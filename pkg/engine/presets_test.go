@@ -131,6 +131,15 @@ func TestPeers(t *testing.T) {
 			metadata: launcher,
 			want:     `topologySpreadConstraints: [{topologyKey: HOST, HARD, ` + notTwin + `}, {topologyKey: HOST, SOFT, ` + notTwin + `}]`,
 		},
+		"an enforced preset leaves out a twin for KubeVirt": {
+			ruleset: withPolicy("onePerNode, enforce: true"), metadata: launcher, user: "system:serviceaccount:kubevirt:kubevirt-controller",
+			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: vm1},
+				matchExpressions: [{key: kubevirt.io/created-by, operator: NotIn, values: [u1]}]`),
+		},
+		"but for nobody else": {
+			ruleset: withPolicy("onePerNode, enforce: true"), metadata: launcher, user: "tenant",
+			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: vm1}`),
+		},
 		"a VM's singleZone keeps its twin in": {
 			ruleset:  withPolicy("singleZone"),
 			metadata: launcher,

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"bytes"
 	"fmt"
 	"strconv"
 	"strings"
@@ -15,9 +16,10 @@ const poolerRule = `rules: [{name: poolers, match: {}, replace: [nodeAffinity, t
 
 // recordV1 is what poolerRule and a group setting leave on a pod that came with
 // the database's fields. Every later release must read it.
-const recordV1 = `{"v":1,"group":"g","nodeSelector":{"added":["oo0oYVaII-8_s9oC6BS3QQ"]},` +
+const recordV1 = `{"v":1,"group":"g@","nodeSelector":{"added":["oo0oYVaII-8_s9oC6BS3QQ"]},` +
 	`"tolerations":{"added":["56JwjVTohnKbRtOkA-lhOQ"],"removed":[{"key":"db"}]},` +
-	`"nodeAffinity.required":{"left":0,"removed":[{"matchExpressions":[{"key":"pool","operator":"In","values":["db"]}]}]}}`
+	`"nodeAffinity.required":{"left":"AAAAAAAAAAAAAAAAAAAAAA",` +
+	`"removed":[{"matchExpressions":[{"key":"pool","operator":"In","values":["db"]}]}]}}`
 
 func withRecord(record string) string {
 	return `annotations: {berth.dev/record: ` + strconv.Quote(record) + `}`
@@ -41,6 +43,20 @@ func TestRecordIsUndone(t *testing.T) {
 	assert.Empty(t, pod.Metadata.Labels)
 }
 
+func TestACopiedRecordTakesNoLabelFromAControllersPod(t *testing.T) {
+	c := podCase{metadata: `labels: {berth.dev/group: g}, ` + withRecord(`{"v":1,"group":"g@old"}`) +
+		`, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: new, controller: true}]`}
+	_, patched := admit(t, compile(t, ""), cluster{}, "", c.pod(t))
+	assert.Equal(t, map[string]string{engine.GroupKey: "g"}, decode[placed](t, patched).Metadata.Labels)
+}
+
+func TestWhatTheOwnerDeletedStaysDeleted(t *testing.T) {
+	c := podCase{spec: `tolerations: [{key: kept}, {key: deleted}]`}
+	_, patched := admit(t, compile(t, `rules: [{name: a, replace: [tolerations], tolerations: [{key: kept}]}]`), cluster{}, "", c.pod(t))
+	_, patched = admit(t, compile(t, ""), cluster{}, "", bytes.Replace(patched, []byte(`{"key":"kept"}`), []byte(`{"key":"new"}`), 1))
+	decode[placed](t, patched).assertScheduling(t, `tolerations: [{key: new}]`)
+}
+
 func TestRecordIsUntrusted(t *testing.T) {
 	const rule = `rules: [{name: a, match: {}, nodeSelector: {pool: web}}]`
 	const placedByRule = `nodeSelector: {pool: web}`
@@ -48,7 +64,7 @@ func TestRecordIsUntrusted(t *testing.T) {
 		"copied from another pod": {ruleset: rule, metadata: withRecord(recordV1), want: placedByRule},
 		"forged against an enforced rule": {
 			ruleset:  `rules: [{name: a, match: {}, enforce: true, nodeSelector: {pool: web}}]`,
-			metadata: withRecord(`{"v":1,"nodeSelector":{"left":0,"removed":[{"pool":"db"}]}}`), want: placedByRule,
+			metadata: withRecord(`{"v":1,"nodeSelector":{"removed":[{"pool":"db"}]}}`), want: placedByRule,
 		},
 		"a value that was changed since stays": {
 			metadata: withRecord(recordV1), spec: `nodeSelector: {pool: mine}`, want: `nodeSelector: {pool: mine}`,
@@ -56,11 +72,11 @@ func TestRecordIsUntrusted(t *testing.T) {
 	}
 	for name, record := range map[string]string{
 		"not JSON":          `{"v":1`,
-		"a later version":   `{"v":2,"tolerations":{"left":0,"removed":[{"key":"x"}]}}`,
+		"a later version":   `{"v":2,"tolerations":{"removed":[{"key":"x"}]}}`,
 		"a bad digest":      `{"v":1,"tolerations":{"added":["AA"]}}`,
-		"an ill-typed item": `{"v":1,"tolerations":{"left":0,"removed":[{"tolerationSeconds":"x"}]}}`,
-		"a null item":       `{"v":1,"tolerations":{"left":0,"removed":[null]}}`,
-		"too long":          `{"v":1,"tolerations":{"left":0,"removed":[{"key":"` + strings.Repeat("x", 16<<10) + `"}]}}`,
+		"an ill-typed item": `{"v":1,"tolerations":{"removed":[{"tolerationSeconds":"x"}]}}`,
+		"a null item":       `{"v":1,"tolerations":{"removed":[null]}}`,
+		"too long":          `{"v":1,"tolerations":{"removed":[{"key":"` + strings.Repeat("x", 16<<10) + `"}]}}`,
 	} {
 		cases[name+" is absent"] = podCase{metadata: withRecord(record), untouched: true}
 		cases[name+" switches nothing off"] = podCase{ruleset: rule, metadata: withRecord(record), want: placedByRule}

@@ -22,6 +22,8 @@ type run struct {
 	// keepsRecord is set at admission. templateOnly is set there for a
 	// workload: only the rules that belong in a template apply.
 	keepsRecord, templateOnly bool
+	// trustsTwin is set if KubeVirt's labels on the pod are KubeVirt's own.
+	trustsTwin bool
 	// restriction, if set, says why only enforced rules apply; skipped, why
 	// nothing does.
 	restriction, skipped string
@@ -107,6 +109,7 @@ func (r *run) placeUnlessExempt(ctx context.Context, user *string) error {
 		}
 		r.restriction = "it claims to be " + mark.description
 	}
+	r.trustsTwin = user == nil || isKubeVirtController(*user)
 	if takesPart, err := r.recognise(ctx); !takesPart {
 		return err
 	}
@@ -140,9 +143,19 @@ func (r *run) recognise(ctx context.Context) (takesPart bool, err error) {
 }
 
 // groupIsOurs reports whether an earlier pass added the group label. In a
-// template it never did, and a workload's selector may depend on the label.
+// template it never did.
 func (r *run) groupIsOurs() bool {
-	return r.record != nil && r.record.Group != "" && r.pod == r.object && r.pod.Labels.Get(GroupKey) == r.record.Group
+	return r.record != nil && r.record.Group != "" && r.pod == r.object && r.record.Group == r.groupNote(r.pod.Labels.Get(GroupKey))
+}
+
+// groupNote is the record of an added group. It names the pod's controller, so
+// that a record copied into a template never takes away a label that a
+// ReplicaSet selects on: it would create pods without end.
+func (r *run) groupNote(group string) string {
+	if group == "" {
+		return ""
+	}
+	return group + "@" + r.pod.Controller.UID
 }
 
 // place decides for a recognised pod.

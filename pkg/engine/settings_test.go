@@ -56,6 +56,10 @@ func TestSettings(t *testing.T) {
 			metadata: pooler + annotated(`berth.dev/node-selector: a=1, berth.dev/node-selector.pooler: oops`),
 			want:     `nodeSelector: {a: "1"}`, notices: []string{`BadSetting: "oops" is not KEY=VALUE`},
 		},
+		"a role that is nearly the pod's warns": {
+			metadata:  pooler + annotated(`berth.dev/profile.poolr: a, berth.dev/profile.pooler2: a, berth.dev/profile.database: a`),
+			untouched: true, notices: []string{`BadSetting: berth.dev/profile.poolr does not apply: the pod's role is "pooler"`},
+		},
 		"a namespace's annotation beats its label": {
 			ruleset: profiles,
 			cluster: cluster{

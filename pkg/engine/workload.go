@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/berth-k8s/berth/pkg/internal/match"
@@ -59,11 +60,15 @@ func (r *run) checkSettings(old *Object) {
 	for _, found := range r.problemsIn(r.pod.Annotations, oldTemplate) {
 		faults = append(faults, "in the pod template, "+found.withChoices())
 	}
+	if slices.ContainsFunc(r.object.JobAnnotations(), func(s match.Label) bool { return !isBookkeeping(s.Key) }) {
+		r.warn(reasonBadSetting, "settings in jobTemplate.metadata have no effect: put them on the CronJob, or in its pod template")
+	}
 	r.decision.Refusal = strings.Join(faults, ". ")
 }
 
 func (r *run) problemsIn(settings, old Settings) []problem {
 	p := parser{run: r}
+	r.warnOfMisspeltRoles(fromWorkload, settings)
 	for _, setting := range settings {
 		if was, found := old.Lookup(setting.Key); found && was == setting.Value || isBookkeeping(setting.Key) {
 			continue
@@ -88,6 +93,9 @@ func (r *run) keepPlacement(oldWorkload *Object) (kept bool, err error) {
 	old, _ := oldWorkload.Pod()
 	if old == nil {
 		return false, nil
+	}
+	if r.pod.Identical(old) {
+		return true, nil
 	}
 	if same, err := r.sameTemplate(old); err != nil {
 		return false, malformed(err)

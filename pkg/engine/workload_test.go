@@ -175,6 +175,12 @@ func TestSettingsAreCheckedWhenWritten(t *testing.T) {
 	}
 }
 
+func TestSettingsOnAJobTemplateWarn(t *testing.T) {
+	cronJob := toJSON(t, `kind: CronJob, spec: {jobTemplate: {metadata: {annotations: {berth.dev/profile: a}}, spec: {template: {}}}}`)
+	decision, _ := admit(t, compile(t, ""), cluster{}, "", cronJob)
+	assertNotices(t, []string{"BadSetting: put them on the CronJob"}, decision.Notices)
+}
+
 func TestRenderWritesEveryRuleAndNoRecord(t *testing.T) {
 	policy := compile(t, poolerRule)
 	manifest := workload{kind: "Job", metadata: `annotations: {berth.dev/node-selector: disk=ssd}`, spec: nodeTerms(in("pool", "db"))}.json(t)

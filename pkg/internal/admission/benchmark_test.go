@@ -144,6 +144,12 @@ func BenchmarkTenantInput(b *testing.B) {
 		"tolerations": func(n int) []byte {
 			return edited(reference, `"tolerations":[`, `"tolerations":[`+numbered(`{"key":"arch","value":"arm64","tolerationSeconds":%d},`, n))
 		},
+		"peers": func(n int) []byte {
+			const term = `{"topologyKey":"kubernetes.io/hostname","namespaces":["n%d"]},`
+			required := `{"requiredDuringSchedulingIgnoredDuringExecution":[` + numbered(term, n) + `{}]}`
+			return reviewOf("/Pod", `{"metadata":{"labels":{`+numbered(`"k%d":"v",`, n)+`"a":"b"},"annotations":{"berth.dev/topology-policy":"singleZone,onePerNode"}},`+
+				`"spec":{"affinity":{"podAffinity":`+required+`,"podAntiAffinity":`+required+`}}}`)
+		},
 		"terms": func(n int) []byte {
 			return edited(reference, `"nodeSelectorTerms":[`, `"nodeSelectorTerms":[`+
 				numbered(`{"matchExpressions":[{"key":"kubernetes.io/arch","operator":"In","values":["v%d"]}]},`, n))

@@ -34,6 +34,8 @@ type statusError struct {
 	error
 }
 
+func (e *statusError) Unwrap() error { return e.error }
+
 func withStatus(status int, format string, args ...any) error {
 	return &statusError{status, fmt.Errorf(format, args...)}
 }

@@ -18,6 +18,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -162,15 +163,28 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, de
 	if err := x.readBody(w, r, time.Now().Add(h.clientTimeout)); err != nil {
 		return err
 	}
-	if err := x.review.read(x.body); err != nil {
-		return &statusError{http.StatusBadRequest, err}
-	}
-	x.resource = x.review.resource()
-	if err := decide(h, r.Context(), policy, x); err != nil {
+	if err := h.review(r.Context(), policy, x, decide); err != nil {
 		return err
 	}
 	h.respond(w, x)
 	return nil
+}
+
+func (h *Handler) review(ctx context.Context, policy *engine.Policy, x *exchange, decide judge) error {
+	err := x.review.read(x.body)
+	x.resource = x.review.resource()
+	if err != nil {
+		err = &statusError{http.StatusBadRequest, err}
+	} else {
+		err = decide(h, ctx, policy, x)
+	}
+	// Workloads fail open and a DaemonSet's pods are exempt, so an error that a
+	// tenant can cause would lift every enforced rule.
+	if errors.Is(err, rawjson.ErrTooManyEntries) && x.resource == Workload && x.review.kind == "DaemonSet" && x.review.uid != "" {
+		x.decision.Refusal = "the DaemonSet is too large to place: " + err.Error()
+		return nil
+	}
+	return err
 }
 
 // unbufferedResponse is the size from which net/http no longer holds a response

@@ -119,6 +119,25 @@ func TestWhatIsPatched(t *testing.T) {
 	}
 }
 
+func TestADaemonSetCannotOutgrowAnEnforcedRule(t *testing.T) {
+	h, _ := newHandler(t, " [{name: tenants, enforce: true, nodeSelector: {pool: tenants}}]")
+	annotations := func(n int) string { return `"metadata":{"annotations":{` + strings.Repeat(`"a":"",`, n) + `"a":""}}` }
+	values := `"spec":{"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[
+		{"matchExpressions":[{"values":[""` + strings.Repeat(`,""`, 20_000) + `]}]}]}}}}`
+	daemonSet := func(template string) string { return `{"spec":{"template":{` + template + `}}}` }
+
+	for _, template := range []string{annotations(20_000), values} {
+		response := responseOf(t, post(h.Mutate, reviewOf("apps/DaemonSet", daemonSet(template))))
+		require.False(t, response.Allowed)
+		assert.Contains(t, response.Result.Message, "too large to place")
+	}
+
+	// An object and its old self each have the whole allowance.
+	update := edited(reviewOf("apps/DaemonSet", daemonSet(annotations(15_000)+`,"spec":{"hostPID":true}`)),
+		`"CREATE"`, `"UPDATE","oldObject":`+daemonSet(annotations(15_000)))
+	assert.Contains(t, string(responseOf(t, post(h.Mutate, update)).Patch), "tenants")
+}
+
 func TestABadSettingOnAPodOnlyWarns(t *testing.T) {
 	h, _ := newHandler(t, " []")
 	response := responseOf(t, post(h.Mutate, reviewOf("/Pod", `{"metadata":{"annotations":{"berth.dev/profile":"a\"b"}}}`)))

@@ -131,8 +131,11 @@ func TestUsersRecognisersComeFirst(t *testing.T) {
 		Application:   "postgres",
 		Selector:      &metav1.LabelSelector{MatchLabels: map[string]string{"by": "acme"}},
 		InstanceLabel: "db",
-		Roles:         []ruleset.Role{{Name: "pooler", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "proxy"}}}, {Name: "database"}},
-		GroupLabels:   []string{"shard"},
+		Roles: []ruleset.Role{
+			{Name: "pooler", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": "proxy"}}},
+			{Name: "search", Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"engine": "text"}}}, {Name: "database"},
+		},
+		GroupLabels: []string{"shard"},
 	}, {
 		Application: "queue",
 		Selector:    &metav1.LabelSelector{MatchLabels: map[string]string{"by": "other"}},
@@ -141,7 +144,8 @@ func TestUsersRecognisersComeFirst(t *testing.T) {
 	require.NoError(t, err)
 	for _, c := range []recognition{
 		{"by=acme,db=a,tier=proxy,application=spilo", "postgres/a/pooler", "by=acme,db=a,tier=proxy"},
-		{"by=acme,db=a,shard=1", "postgres/a/database", "by=acme,db=a,shard=1,tier!=proxy"},
+		{"by=acme,db=a,shard=1", "postgres/a/database", "by=acme,db=a,engine!=text,shard=1,tier!=proxy"},
+		{"by=acme,db=a,engine=text", "postgres/a/search", "by=acme,db=a,engine=text,tier!=proxy"},
 		{"by=other,tier=t", "queue//t", "by=other,tier=t"},
 	} {
 		c.check(t, catalog)

@@ -32,6 +32,9 @@ type entry struct {
 
 	Reconciled         bool `json:"reconciled"`
 	SelectorAsAffinity bool `json:"selectorAsAffinity"`
+
+	// rolesMayOverlap is set for a user's entry. No pod has two built-in roles.
+	rolesMayOverlap bool
 }
 
 type role struct {
@@ -79,8 +82,9 @@ func entryOf(application *ruleset.Application) (entry, error) {
 		RoleLabel:     application.RoleLabel,
 		GroupLabels:   application.GroupLabels,
 		// Its instance label may be one that other applications use too.
-		Peers:      selector{pods},
-		Reconciled: application.Reconciled,
+		Peers:           selector{pods},
+		Reconciled:      application.Reconciled,
+		rolesMayOverlap: true,
 	}
 	for _, r := range application.Roles {
 		members, err := match.SelectorOf(r.Selector)

@@ -58,15 +58,19 @@ func (p *Pod) appendRole(peers match.Selector) match.Selector {
 	case r != nil && len(r.Peers.Selector) > 0 && r.Peers.Matches(p.labels):
 		return append(peers, r.Peers.Selector...)
 	case r != nil && len(r.Selector.Selector) > 0:
-		return append(peers, r.Selector.Selector...)
+		if peers = append(peers, r.Selector.Selector...); !p.entry.rolesMayOverlap {
+			return peers
+		}
 	}
-	// The pod is one of "the rest", so its peers fail each earlier role as it does.
+	// The first role to hold wins, so the pod's peers fail each earlier one as it does.
 	for i := range p.entry.Roles {
 		unmet := p.entry.Roles[i].Selector.FirstUnmet(p.labels)
 		if unmet == nil {
 			break
 		}
-		peers = append(peers, unmet.Not())
+		if p.entry.Roles[i].Name != p.Role {
+			peers = append(peers, unmet.Not())
+		}
 	}
 	return peers
 }

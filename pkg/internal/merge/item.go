@@ -103,7 +103,16 @@ func (it *Item) AppendCanonical(b []byte) []byte {
 
 // Equal reports whether two items differ only in how they are written.
 func (it *Item) Equal(other *Item) bool {
-	return it.List == other.List && it.Key == other.Key && it.Value == other.Value && rawjson.Equal(it.JSON, other.JSON)
+	return it.List == other.List && it.Key == other.Key && it.Value == other.Value && bytes.Equal(it.canonical(), other.canonical())
+}
+
+// canonical costs nothing for an injected item, which may be compared with
+// each of the pod's own and be as long as all its labels.
+func (it *Item) canonical() []byte {
+	if it.Canonical && it.List != NodeSelector {
+		return it.JSON
+	}
+	return it.AppendCanonical(make([]byte, 0, len(it.JSON)+len(it.Key)+len(it.Value)+len(`{"":""}`)))
 }
 
 func (it *Item) identical(other *Item) bool {
@@ -123,11 +132,7 @@ func (it *Item) appendTo(b []byte) []byte {
 type digest [16]byte
 
 func (it *Item) digest() digest {
-	canonical := it.JSON
-	if !it.Canonical || it.List == NodeSelector {
-		canonical = it.AppendCanonical(make([]byte, 0, len(it.JSON)+len(it.Key)+len(it.Value)+len(`{"":""}`)))
-	}
-	sum := sha256.Sum256(canonical)
+	sum := sha256.Sum256(it.canonical())
 	return digest(sum[:len(digest{})])
 }
 

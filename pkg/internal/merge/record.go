@@ -1,9 +1,9 @@
 package merge
 
 import (
+	"crypto/subtle"
 	"encoding/base64"
 	"slices"
-	"strconv"
 
 	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 )
@@ -18,15 +18,16 @@ var digestEncoding = base64.RawURLEncoding
 // Record is what Berth changed in a pod, so that it can be undone. It is stored
 // as JSON, with a member for each list that changed:
 //
-//	{"v":1,"group":"web","tolerations":{"added":["DIGEST"],"removed":[{"key":"db"}],"left":1}}
+//	{"v":1,"group":"web@UID","tolerations":{"added":["DIGEST"],"removed":[{"key":"db"}]}}
 //
 // An added item is known by the first 16 bytes of the SHA-256 of its canonical
-// JSON. "left" is given where nothing was added: how many items stayed.
+// JSON. Where nothing was added, "left" is the XOR of the digests of the items
+// that stayed.
 //
-// A tenant can write a record, but undoing one only yields fields that the
-// tenant could have written in the pod, and the rules then apply as ever.
+// A tenant can write a record, but undoing one only changes what counts as the
+// pod's own fields, and the rules then apply as ever.
 type Record struct {
-	// Group is the value of the group label, if Berth added it.
+	// Group describes the group label, if Berth added it.
 	Group string
 	lists [lists]listRecord
 }
@@ -34,7 +35,7 @@ type Record struct {
 type listRecord struct {
 	added   []digest
 	removed Items
-	left    int
+	left    digest
 }
 
 // AppendRecord appends the record of a change. Lists that would take it over
@@ -66,12 +67,11 @@ func (c *Change) appendList(b []byte, list List) []byte {
 	if added := c.added[list]; len(added) > 0 {
 		b = append(b, `"added":[`...)
 		for i := range added {
-			d := added[i].digest()
-			b = append(digestEncoding.AppendEncode(append(rawjson.AppendComma(b), '"'), d[:]), '"')
+			b = added[i].digest().appendTo(rawjson.AppendComma(b))
 		}
 		b = append(b, ']')
 	} else {
-		b = strconv.AppendInt(append(b, `"left":`...), int64(c.after.In(list).countChosen()), 10)
+		b = c.after.In(list).digest().appendTo(append(b, `"left":`...))
 	}
 	if removed := c.removed[list]; len(removed) > 0 {
 		before := c.before.In(list)
@@ -84,16 +84,26 @@ func (c *Change) appendList(b []byte, list List) []byte {
 	return append(b, '}')
 }
 
-// countChosen leaves out the tolerations that the API server may add to a
-// template's on the way to a pod.
-func (items Items) countChosen() int {
-	count := 0
+// digest does not depend on order. It leaves out the tolerations that the API
+// server may add to a template's on the way to a pod.
+func (items Items) digest() (all digest) {
 	for i := range items {
 		if !items[i].delaysEviction() {
-			count++
+			one := items[i].digest()
+			subtle.XORBytes(all[:], all[:], one[:])
 		}
 	}
-	return count
+	return all
+}
+
+func (d digest) appendTo(b []byte) []byte {
+	return append(digestEncoding.AppendEncode(append(b, '"'), d[:]), '"')
+}
+
+func readDigest(r *rawjson.Reader) (d digest, valid bool) {
+	decoded, err := digestEncoding.DecodeString(r.Text())
+	copy(d[:], decoded)
+	return d, err == nil && len(decoded) == len(d)
 }
 
 // ParseRecord returns nil if the text is not a record that this release reads.
@@ -125,10 +135,8 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 		switch string(name) {
 		case "added":
 			for range r.Elements() {
-				d, err := digestEncoding.DecodeString(r.Text())
-				if valid = valid && err == nil && len(d) == len(digest{}); valid {
-					lr.added = append(lr.added, digest(d))
-				}
+				d, ok := readDigest(r)
+				lr.added, valid = append(lr.added, d), valid && ok
 			}
 		case "removed":
 			for range r.Elements() {
@@ -140,8 +148,8 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 				}
 			}
 		case "left":
-			left, err := strconv.Atoi(string(r.Raw('0')))
-			lr.left, valid = left, valid && err == nil
+			d, ok := readDigest(r)
+			lr.left, valid = d, valid && ok
 		}
 	}
 	if valid && lr.removed != nil {
@@ -193,7 +201,7 @@ func (lr *listRecord) undo(items Items, list List) (before Items, found int) {
 		}
 	}
 	// If the list is not as we left it, its owner has written it anew.
-	asLeft := found == len(lr.added) && (found > 0 || items.countChosen() == lr.left)
+	asLeft := found == len(lr.added) && (found > 0 || items.digest() == lr.left)
 	if list == NodeRequired && !asLeft && len(lr.removed) > 0 {
 		// Our terms hold the owner's requirements too, so none can go alone.
 		return items, found

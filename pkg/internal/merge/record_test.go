@@ -14,9 +14,9 @@ import (
 
 func FuzzParseRecord(f *testing.F) {
 	f.Add(`{"v":1,"group":"g","nodeSelector":{"added":["oo0oYVaII-8_s9oC6BS3QQ"],"removed":[{"a":"b"}]}}`)
-	f.Add(`{"v":1,"tolerations":{"left":1,"removed":[{"key":"db","tolerationSeconds":3}]}}`)
-	f.Add(`{"v":1,"nodeAffinity.required":{"left":0,"removed":[{"matchFields":[{"key":"k","values":["v"]}]}]}}`)
-	f.Add(`{"v":1,"podAffinity.preferred":{"left":0,"removed":[{"weight":1,"podAffinityTerm":{"topologyKey":"k"}}]}}`)
+	f.Add(`{"v":1,"tolerations":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"key":"db","tolerationSeconds":3}]}}`)
+	f.Add(`{"v":1,"nodeAffinity.required":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"matchFields":[{"key":"k","values":["v"]}]}]}}`)
+	f.Add(`{"v":1,"podAffinity.preferred":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"weight":1,"podAffinityTerm":{"topologyKey":"k"}}]}}`)
 	fields, err := Read(&object.Spec{Present: true, NodeSelector: []byte(`{"pool":"pooler"}`), Tolerations: []byte(`[{"key":"k"}]`)})
 	require.NoError(f, err)
 

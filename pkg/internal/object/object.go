@@ -57,7 +57,9 @@ const maxTemplateDepth = 2
 
 // Read fills o from the reader's next value.
 func (o *Object) Read(r *rawjson.Reader) {
+	r.RestartCount()
 	o.read(r, 0)
+	r.RestartCount()
 }
 
 // Pod returns the pod or pod template in o, and the JSON Pointer to it. It
@@ -71,6 +73,14 @@ func (o *Object) Pod() (pod *Object, pointer string) {
 	default:
 		return o.template, "/spec/template"
 	}
+}
+
+// JobAnnotations returns those of a CronJob's job template.
+func (o *Object) JobAnnotations() match.Labels {
+	if o.Kind != "CronJob" || o.template == nil {
+		return nil
+	}
+	return o.template.Annotations
 }
 
 func (o *Object) read(r *rawjson.Reader, depth int) {

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 
@@ -32,6 +33,11 @@ func (o *Object) PatchScheduling(patch *rawjson.Patch, pointer string, other *Ob
 			patch.Add(wanted[name], pointer, "/spec/", name)
 		}
 	}
+}
+
+// Identical reports whether two objects are written the same.
+func (o *Object) Identical(other *Object) bool {
+	return bytes.Equal(o.raw, other.raw)
 }
 
 // SameApartFromScheduling reports whether two templates are equal in all but

@@ -75,8 +75,8 @@ type Params struct {
 	RevisionKey string
 	// ExcludesSelf says that Peers does not match the pod.
 	ExcludesSelf bool
-	// HasNodePreset says that some source chose a preset at the node level.
-	HasNodePreset bool
+	// NodePreset is the preset in force at the node level, if any.
+	NodePreset ruleset.Preset
 	// Zoneless says that no node has the zone key.
 	Zoneless bool
 }
@@ -87,12 +87,11 @@ func Append(items []merge.Item, p ruleset.Preset, params *Params) []merge.Item {
 	switch Soft(p) {
 	case ruleset.PreferSpreadAcrossZones:
 		items = params.appendSpread(items, params.ZoneKey, hard, params.MinZones)
-		if params.HasNodePreset {
-			return items
+		if params.NodePreset == "" {
+			// Any explicit constraint turns off the scheduler's own node spreading.
+			items = append(items, params.spread(params.NodeKey, false, 0))
 		}
-		// Any explicit constraint turns off the scheduler's own node spreading.
-		items = append(items, params.spread(params.NodeKey, false, 0))
-		if params.Zoneless {
+		if params.Zoneless && (params.NodePreset == "" || params.NodePreset == ruleset.PreferSpreadAcrossNodes) {
 			// The scheduler ignores all soft constraints on a node that lacks one's key.
 			items = append(items, params.term(merge.AntiPreferred, params.Peers, params.NodeKey))
 		}

@@ -128,6 +128,11 @@ func (r *Reader) Keep(b []byte) string {
 	return r.text.String()[start:]
 }
 
+// RestartCount gives what follows an allowance of MaxEntries of its own.
+func (r *Reader) RestartCount() {
+	r.entries = 0
+}
+
 // Offset returns where the next value starts.
 func (r *Reader) Offset() int {
 	return r.next

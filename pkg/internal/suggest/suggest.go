@@ -22,6 +22,9 @@ func Closest[T ~string](word string, choices []T) (T, bool) {
 	word = strings.ToLower(word)
 	limit, found := max(utf8.RuneCountInString(word)/3, 1), false
 	for _, choice := range choices {
+		if len(choice) > 2*maxLength {
+			continue
+		}
 		if distance := slips(word, strings.ToLower(string(choice))); distance <= limit {
 			best, limit, found = choice, distance-1, true
 		}
