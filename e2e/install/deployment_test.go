@@ -2,6 +2,7 @@ package install_test
 
 import (
 	"context"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
@@ -120,9 +121,8 @@ func (d *deployment) start() *replica {
 // mount updates the volume as a kubelet does, by swapping one symbolic link.
 func (r *replica) mount(t *testing.T) {
 	t.Helper()
-	require.NoError(t, os.MkdirAll(r.CertDir, 0o700))
-	version, err := os.MkdirTemp(r.CertDir, "..")
-	require.NoError(t, err)
+	version := filepath.Join(r.CertDir, ".."+rand.Text())
+	require.NoError(t, os.MkdirAll(version, 0o700))
 	data := getSecret(t, r.secret).Data
 	for key, content := range data {
 		require.NoError(t, os.WriteFile(filepath.Join(version, key), content, 0o600))
