@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -126,9 +125,7 @@ func (e *Explanation) describe(ctx context.Context) (err error) {
 		e.Sources = append(e.Sources, Source{Name: s.label, Position: s.position, Object: printable(s.holder.String()), Enforced: s.enforced})
 	}
 	e.describeEntries()
-	if err := e.describePresets(); err != nil {
-		return err
-	}
+	e.describePresets()
 	e.Changed = !r.fields.Items.Same(r.after)
 	if e.Before, err = r.fields.Items.Decode(); err != nil {
 		return malformed(err)
@@ -152,25 +149,18 @@ func (e *Explanation) describeEntries() {
 	}
 }
 
-func (e *Explanation) describePresets() (err error) {
+func (e *Explanation) describePresets() {
 	r := e.run
-	if peers := r.peers(false); len(peers) > 0 {
-		if e.Peers, err = rawjson.Decode[*metav1.LabelSelector](selectorJSON(peers)); err != nil {
-			return err
-		}
-	}
+	e.Peers = r.peers(false).Normalize().LabelSelector()
 	for _, p := range r.presets {
 		main := &r.merge.Entries[p.entry]
-		described := PresetInForce{
+		e.Presets = append(e.Presets, PresetInForce{
 			Chosen: p.chosen, Form: p.form, Source: e.Sources[p.source], Overridden: !main.Live() && main.Fate != merge.Duplicate,
 			TopologyKey: main.Key, MaxSkew: p.params.MaxSkew, MinZones: p.params.MinZones,
-		}
-		if described.Selector, err = rawjson.Decode[*metav1.LabelSelector](p.params.Peers); err != nil {
-			return err
-		}
-		e.Presets = append(e.Presets, described)
+			// A template's peers may all be in its matchLabelKeys.
+			Selector: cmp.Or(p.peers.LabelSelector(), &metav1.LabelSelector{}),
+		})
 	}
-	return nil
 }
 
 // Misses says why each other rule did not apply, near misses first. It tests

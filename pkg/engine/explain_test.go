@@ -51,6 +51,14 @@ func TestExplain(t *testing.T) {
 	assert.Equal(t, []string{"application: wants redis, found none", `namespaces: wants cache or team-*, found "shop"`}, misses[1].Failed)
 }
 
+func TestExplainGivesAManagedDaemonSetOnlyEnforcedRules(t *testing.T) {
+	managed := workload{kind: "DaemonSet", metadata: ownedBy("example.com/v1", "Agent", "a")}.json(t)
+	got, err := compile(t, `rules: [{name: a, match: {kinds: DaemonSet}, nodeSelector: {a: b}}]`).Explain(t.Context(), cluster{}, read(t, managed))
+	require.NoError(t, err)
+	assert.False(t, got.Changed)
+	assert.Equal(t, []string{"an operator manages it"}, got.Misses()[0].Failed)
+}
+
 func TestExplainSaysWhyAPodIsLeftAlone(t *testing.T) {
 	pod := (&podCase{metadata: ownedBy("apps/v1", "DaemonSet", "agent"), spec: `nodeSelector: {a: b}`}).pod(t)
 	got, err := compile(t, poolerRule).Explain(t.Context(), cluster{}, read(t, pod))

@@ -91,10 +91,11 @@ func (r *run) addOpenItems(position int, open []merge.OpenItem) {
 		if open[i].Repels() {
 			peers, _ = r.withoutTwin(peers, s.enforced)
 		}
-		r.merge.Add(position, open[i].With(selectorJSON(peers.Without(open[i].LabelKeys...))))
+		r.merge.Add(position, open[i].With(selectorJSON(peers.Without(open[i].LabelKeys...).Normalize())))
 	}
 }
 
+// selectorJSON takes a normalized selector.
 func selectorJSON(selector match.Selector) []byte {
-	return selector.Normalize().AppendJSON(make([]byte, 0, 48*len(selector)))
+	return selector.AppendJSON(make([]byte, 0, 48*len(selector)))
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
 	"github.com/berth-k8s/berth/pkg/internal/preset"
 	"github.com/berth-k8s/berth/pkg/ruleset"
@@ -13,6 +14,7 @@ type presetInForce struct {
 	// chosen is what the source asked for; form, what the guards left of it.
 	chosen, form ruleset.Preset
 	source       int
+	peers        match.Selector
 	params       preset.Params
 	// entry is the position of its main item in the merge.
 	entry int
@@ -68,9 +70,10 @@ func (r *run) addPreset(ctx context.Context, p *presetInForce) error {
 		peers, p.params.ExcludesSelf = r.withoutTwin(peers, s.enforced)
 		peers, p.params.RevisionKey = r.ownRevision(peers, s.enforced)
 	} else if instance := r.app.WholeInstance(); len(instance) > 0 {
-		p.params.Instance = selectorJSON(instance)
+		p.params.Instance = selectorJSON(instance.Normalize())
 	}
-	p.params.Peers = selectorJSON(peers)
+	p.peers = peers.Normalize()
+	p.params.Peers = selectorJSON(p.peers)
 
 	if err := r.guardPreset(ctx, p); err != nil {
 		return err

@@ -134,6 +134,9 @@ func (r *run) recognise(ctx context.Context) (takesPart bool, err error) {
 		return false, err
 	}
 	r.app = r.policy.catalog.Recognise(labels)
+	if r.object.Kind == kindDaemonSet && r.isManaged(&r.app) {
+		r.restriction = "an operator manages it"
+	}
 	r.subject = match.Subject{
 		Application: r.app.Application, Instance: r.app.Instance, Role: r.app.Role, Kind: r.top.builtInKind(),
 		Namespace: r.object.Namespace, Labels: labels, NamespaceLabels: r.namespace.labels,

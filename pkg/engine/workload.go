@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-k8s/berth/pkg/internal/catalog"
 	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
 )
@@ -15,10 +16,8 @@ func (r *run) reviewWorkload(ctx context.Context, old *Object) error {
 	if r.pod == nil {
 		return nil
 	}
-	// A workload that something else manages is that thing's to write: a
-	// refusal would wedge it, and a patch would start a fight.
 	app := r.policy.catalog.Recognise(r.pod.Labels)
-	managed := r.object.Controller != Reference{} || app.Reconciled()
+	managed := r.isManaged(&app)
 	if managed && r.object.Kind != kindDaemonSet {
 		return nil
 	}
@@ -26,13 +25,11 @@ func (r *run) reviewWorkload(ctx context.Context, old *Object) error {
 	if takesPart, err := r.recognise(ctx); !takesPart {
 		return err
 	}
-	if managed {
-		r.restriction = "an operator manages it"
-	} else if r.checkSettings(old); r.decision.Refusal != "" {
-		return nil
+	if !managed {
+		r.checkSettings(old)
 	}
 	// A Job's template is immutable, so a patched one could not be applied again.
-	if r.object.Kind == kindJob {
+	if r.decision.Refusal != "" || r.object.Kind == kindJob {
 		return nil
 	}
 	if old != nil {
@@ -41,6 +38,12 @@ func (r *run) reviewWorkload(ctx context.Context, old *Object) error {
 		}
 	}
 	return r.place(ctx)
+}
+
+// isManaged reports whether the workload is something else's to write. A
+// refusal would wedge that, and a patch would start a fight.
+func (r *run) isManaged(app *catalog.Pod) bool {
+	return r.object.Controller != Reference{} || app.Reconciled()
 }
 
 // checkSettings refuses the bad settings that this write brings. Those that

@@ -121,14 +121,6 @@ func (j *judge) ask(ctx context.Context, rules *Rules, facts engine.Facts, s *Su
 	if err != nil || x.Skipped != "" {
 		return nil, err
 	}
-	if s.Object.Kind == kindDaemonSet && x.Changed {
-		// Admission gives one that an operator manages only the enforced rules.
-		decision, err := rules.Decide(ctx, facts, &engine.Request{Object: s.Object})
-		if err != nil {
-			return nil, err
-		}
-		x.Changed = decision.Patch != nil || decision.Refusal != ""
-	}
 	o := &outcome{stored: &placement{Scheduling: x.Before}, presets: x.Presets, notices: x.Notices, owner: x.Owner}
 	if o.after = o.stored; x.Changed {
 		o.after = &placement{Scheduling: x.After}

@@ -64,8 +64,12 @@ func TestSelectorJSON(t *testing.T) {
 		require.NoError(t, err)
 		selector, err := SelectorOf(parsed)
 		require.NoError(t, err)
+		selector = selector.Normalize()
 		var decoded metav1.LabelSelector
-		require.NoError(t, json.Unmarshal(selector.Normalize().AppendJSON(nil), &decoded))
+		require.NoError(t, json.Unmarshal(selector.AppendJSON(nil), &decoded))
+		if len(selector) > 0 {
+			assert.Equal(t, &decoded, selector.LabelSelector())
+		}
 		assert.Equal(t, want, metav1.FormatLabelSelector(&decoded))
 	}
 }

@@ -167,6 +167,42 @@ func (r *Requirement) implies(other *Requirement) bool {
 		(r.Op == Equals || r.Op == other.Op && r.Value == other.Value && slices.Equal(r.Values, other.Values))
 }
 
+// LabelSelector returns a normalized selector in Kubernetes' own type, or nil if it is empty.
+func (s Selector) LabelSelector() *metav1.LabelSelector {
+	if len(s) == 0 {
+		return nil
+	}
+	typed := &metav1.LabelSelector{}
+	for _, r := range s {
+		if r.Op != Equals {
+			operator, values := r.expression()
+			typed.MatchExpressions = append(typed.MatchExpressions, metav1.LabelSelectorRequirement{Key: r.Key, Operator: operator, Values: slices.Clone(values)})
+			continue
+		}
+		if typed.MatchLabels == nil {
+			typed.MatchLabels = map[string]string{}
+		}
+		typed.MatchLabels[r.Key] = r.Value
+	}
+	return typed
+}
+
+// expression returns any requirement but an Equals as matchExpressions holds it.
+func (r *Requirement) expression() (metav1.LabelSelectorOperator, []string) {
+	switch r.Op {
+	case Exists:
+		return metav1.LabelSelectorOpExists, nil
+	case DoesNotExist:
+		return metav1.LabelSelectorOpDoesNotExist, nil
+	case In:
+		return metav1.LabelSelectorOpIn, r.Values
+	case NotEquals:
+		return metav1.LabelSelectorOpNotIn, []string{r.Value}
+	default:
+		return metav1.LabelSelectorOpNotIn, r.Values
+	}
+}
+
 // AppendJSON appends a normalized selector as a metav1.LabelSelector, with
 // members in order of name.
 func (s Selector) AppendJSON(b []byte) []byte {
@@ -200,19 +236,10 @@ func (s Selector) AppendJSON(b []byte) []byte {
 
 func (r *Requirement) appendExpression(b []byte) []byte {
 	b = rawjson.AppendString(append(b, `{"key":`...), r.Key)
-	values := r.Values
-	switch r.Op {
-	case Exists:
-		return append(b, `,"operator":"Exists"}`...)
-	case DoesNotExist:
-		return append(b, `,"operator":"DoesNotExist"}`...)
-	case In:
-		b = append(b, `,"operator":"In"`...)
-	case NotEquals:
-		values = []string{r.Value}
-		fallthrough
-	default:
-		b = append(b, `,"operator":"NotIn"`...)
+	operator, values := r.expression()
+	b = rawjson.AppendString(append(b, `,"operator":`...), operator)
+	if values == nil {
+		return append(b, '}')
 	}
 	for i, value := range values {
 		b = rawjson.AppendString(appendOpening(b, `,"values":[`, i), value)

@@ -44,6 +44,7 @@ func build(r *Reader, depth int) any {
 func FuzzReader(f *testing.F) {
 	for _, seed := range []string{
 		``, ` `, `null`, `nul`, `nulll`, `truE`, `false`, `{}`, `[]`, `{]`, `[}`, `{,}`, `[,]`, `[1,]`, `{"a":1,}`, `{"a"}`, `{"a":}`, `{1:2}`, `[1 2]`, `{} {}`,
+		`{"a":[1,{"b":"c","d":{}}],"ab":[]}`, `{"b":1,"a":2}`, `{"a!":1,"a":2}`, `{"a":"\u0061"}`, `[1, 2]`,
 		`0`, `-0`, `01`, `-`, `1.`, `.1`, `1.5e+10`, `1E-2`, `1e`, `+1`, `-x.1`, "[1]\x00", "\f1",
 		`""`, `"`, `"\"`, `"\x"`, `"\u12"`, `"\u00e9\ud83d\ude00\/\b"`, `"\uD83G"`, `"\u00\u0010"`, "\"a\tb\"", "\"12345678\n12345678\"", `"é€ a long one with\\ and \" in it"`, "\"\xff\xa2\xdc\x80 not UTF-8\"",
 		" { \"a\" : [ 1 ,\ttrue , { } , null ] ,\r\n\"\\u0062\" : \"\" } ",
@@ -63,6 +64,12 @@ func FuzzReader(f *testing.F) {
 		got := build(r, 0)
 		err = r.Close()
 		require.Equal(t, json.Valid(data), err == nil, "reading: %v", err)
+
+		if skipCanonical(data, 0, 0) == len(data) {
+			formatted, err := jsontext.AppendFormat(nil, data, canonical)
+			require.NoError(t, err)
+			require.Equal(t, string(formatted), string(data), "taken as canonical")
+		}
 
 		// Decoders differ on repeated names and invalid Unicode.
 		if jsontext.Value(data).IsValid() {

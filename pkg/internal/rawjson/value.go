@@ -2,6 +2,8 @@ package rawjson
 
 import (
 	"bytes"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -35,8 +37,44 @@ func AppendName(b []byte, name string) []byte {
 // AppendCanonical appends a value with no spaces, the fewest escapes, and
 // members in order of name. What is not JSON is appended as it is.
 func AppendCanonical(b, value []byte) []byte {
+	if skipCanonical(value, 0, 0) == len(value) {
+		return append(b, value...)
+	}
 	b, _ = jsontext.AppendFormat(b, value, canonical)
 	return b
+}
+
+// skipCanonical is skipValue for a value that is plainly canonical already, as
+// most that Kubernetes writes are. It fails on any other.
+func skipCanonical(data []byte, i, depth int) int {
+	const plainDepth = 16
+	open := at(data, i)
+	if open != '{' && open != '[' {
+		end := skipValue(data, i, depth)
+		if end < 0 || slices.ContainsFunc(data[i:end], func(c byte) bool { return c == '\\' || c >= utf8.RuneSelf }) {
+			return ^i
+		}
+		return end
+	}
+	// In ASCII, each closing bracket is two after its opening one.
+	if at(data, i+1) == open+2 {
+		return i + 2
+	}
+	for previous := []byte(nil); depth < plainDepth; {
+		if i++; open == '{' {
+			end := skipCanonical(data, i, plainDepth)
+			if at(data, i) != '"' || at(data, end) != ':' || bytes.Compare(previous, data[i+1:end-1]) >= 0 {
+				break
+			}
+			previous, i = data[i+1:end-1], end+1
+		}
+		if i = skipCanonical(data, i, depth+1); at(data, i) == open+2 {
+			return i + 1
+		} else if at(data, i) != ',' {
+			break
+		}
+	}
+	return fault(i)
 }
 
 // Equal reports whether two values differ only in how they are written.
