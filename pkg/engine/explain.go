@@ -34,6 +34,7 @@ type Explanation struct {
 	Entries []Entry
 	Presets []PresetInForce
 
+	// run is cut down to what Misses needs, once the rest is described.
 	run *run
 }
 
@@ -93,6 +94,7 @@ type Miss struct {
 // would be placed. A mirror, DaemonSet or hotplug pod is taken to be genuine.
 func (p *Policy) Explain(ctx context.Context, facts Facts, obj *Object) (*Explanation, error) {
 	r := p.newRun(facts, obj)
+	defer r.release()
 	r.keepsRecord = true
 	if err := r.placeUnlessExempt(ctx, nil); err != nil {
 		return nil, err
@@ -104,6 +106,7 @@ func (p *Policy) Explain(ctx context.Context, facts Facts, obj *Object) (*Explan
 		}
 	}
 	e.Decision = r.result(nil)
+	e.run = &run{policy: p, object: obj, namespace: r.namespace, subject: r.subject, restriction: r.restriction, skipped: r.skipped}
 	return e, nil
 }
 
@@ -121,24 +124,27 @@ func (e *Explanation) describe(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	e.Sources = make([]Source, 0, len(r.sources))
 	for _, s := range r.sources {
 		e.Sources = append(e.Sources, Source{Name: s.label, Position: s.position, Object: printable(s.holder.String()), Enforced: s.enforced})
 	}
-	e.describeEntries()
 	e.describePresets()
+	e.describeEntries()
 	e.Changed = !r.fields.Items.Same(r.after)
-	if e.Before, err = r.fields.Items.Decode(); err != nil {
+	if e.Before, err = r.fields.Items.Decode(r.patch.Scratch()); err != nil {
 		return malformed(err)
 	}
 	if e.After = e.Before; e.Changed {
-		e.After, err = r.after.Decode()
+		e.After, err = r.after.Decode(r.patch.Scratch())
 	}
 	return err
 }
 
+// describeEntries reorders the merge's entries, so it comes after all that refers to them.
 func (e *Explanation) describeEntries() {
-	entries := slices.Clone(e.run.merge.Entries)
+	entries := e.run.merge.Entries
 	slices.SortStableFunc(entries, func(a, b merge.Entry) int { return cmp.Or(int(a.List)-int(b.List), a.Source-b.Source) })
+	e.Entries = make([]Entry, 0, len(entries))
 	for i := range entries {
 		from := &entries[i]
 		entry := Entry{Field: from.List.String(), Value: from.AppendCanonical(nil), Source: e.Sources[from.Source], Fate: from.Fate.String()}

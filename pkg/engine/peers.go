@@ -97,5 +97,5 @@ func (r *run) addOpenItems(position int, open []merge.OpenItem) {
 
 // selectorJSON takes a normalized selector.
 func selectorJSON(selector match.Selector) []byte {
-	return selector.AppendJSON(make([]byte, 0, 48*len(selector)))
+	return selector.AppendJSON(make([]byte, 0, 56*len(selector)))
 }

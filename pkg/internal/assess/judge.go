@@ -57,6 +57,7 @@ type judge struct {
 	// skipsPresets allows outcomes that lack them.
 	skipsPresets bool
 	buffer       []byte
+	patch        [4 << 10]byte
 }
 
 type question struct {
@@ -108,7 +109,7 @@ func (j *judge) ask(ctx context.Context, rules *Rules, facts engine.Facts, s *Su
 	}
 	siblings := j.byPatch[kin]
 	if siblings != nil && s.isPod() {
-		decision, err := rules.Decide(ctx, facts, &engine.Request{Object: s.Object})
+		decision, err := rules.Decide(ctx, facts, &engine.Request{Object: s.Object, PatchBuffer: j.patch[:]})
 		if err != nil {
 			return nil, err
 		}

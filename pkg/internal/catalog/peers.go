@@ -8,11 +8,10 @@ const usualRequirements = 4
 // Peers selects the pod and its fellow replicas, by labels that hold for their
 // whole lives. It is empty if the pod has no usable label. The caller owns it.
 func (p *Pod) Peers() match.Selector {
-	peers := make(match.Selector, 0, usualRequirements)
 	if p.entry == nil {
-		return appendGenericPeers(peers, p.labels)
+		return appendGenericPeers(make(match.Selector, 0, 2*usualRequirements), p.labels)
 	}
-	peers = p.appendRole(p.appendInstance(peers))
+	peers := p.appendRole(p.appendInstance(make(match.Selector, 0, usualRequirements)))
 	for _, key := range p.entry.GroupLabels {
 		if p.labels.Has(key) {
 			peers = append(peers, match.SameAs(p.labels, key))

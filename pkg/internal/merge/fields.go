@@ -181,9 +181,10 @@ type Scheduling struct {
 	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
 }
 
-// Decode returns the items in Kubernetes' own types.
-func (items Items) Decode() (Scheduling, error) {
-	return rawjson.Decode[Scheduling](items.appendField(make([]byte, 0, 2048), specField))
+// Decode returns the items in Kubernetes' own types. It works in scratch, an
+// empty buffer that may be nil.
+func (items Items) Decode(scratch []byte) (Scheduling, error) {
+	return rawjson.Decode[Scheduling](items.appendField(scratch, specField))
 }
 
 // Encode returns the fields as canonical items that are safe to share.

@@ -109,7 +109,7 @@ func (it *Item) Equal(other *Item) bool {
 // canonical costs nothing for an injected item, which may be compared with
 // each of the pod's own and be as long as all its labels.
 func (it *Item) canonical() []byte {
-	if it.Canonical && it.List != NodeSelector {
+	if it.List != NodeSelector && (it.Canonical || rawjson.PlainlyCanonical(it.JSON)) {
 		return it.JSON
 	}
 	return it.AppendCanonical(make([]byte, 0, len(it.JSON)+len(it.Key)+len(it.Value)+len(`{"":""}`)))
@@ -199,7 +199,7 @@ func (items Items) Same(other Items) bool {
 func (items Items) Canonicalize() {
 	for i := range items {
 		if it := &items[i]; it.List != NodeSelector {
-			it.JSON, it.Canonical = it.AppendCanonical(nil), true
+			it.JSON, it.Canonical = it.canonical(), true
 		}
 	}
 }

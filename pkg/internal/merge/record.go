@@ -154,7 +154,7 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 	}
 	if valid && lr.removed != nil {
 		// These go back into the pod, which the API server must be able to decode.
-		_, err := lr.removed.Decode()
+		_, err := lr.removed.Decode(nil)
 		valid = err == nil
 	}
 	return valid
@@ -167,7 +167,7 @@ func (rec *Record) Undo(items Items) Items {
 	if rec == nil {
 		return items
 	}
-	var undone Items
+	undone := make(Items, 0, len(items))
 	added, found := 0, 0
 	for list := range lists {
 		before, n := rec.lists[list].undo(items.In(list), list)

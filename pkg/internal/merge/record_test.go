@@ -22,7 +22,7 @@ func FuzzParseRecord(f *testing.F) {
 
 	f.Fuzz(func(t *testing.T, text string) {
 		undone := ParseRecord(text).Undo(fields.Items)
-		_, err := undone.Decode()
+		_, err := undone.Decode(nil)
 		require.NoError(t, err, "the API server could not decode the pod")
 
 		var patch rawjson.Patch

@@ -65,7 +65,7 @@ func FuzzReader(f *testing.F) {
 		err = r.Close()
 		require.Equal(t, json.Valid(data), err == nil, "reading: %v", err)
 
-		if skipCanonical(data, 0, 0) == len(data) {
+		if PlainlyCanonical(data) {
 			formatted, err := jsontext.AppendFormat(nil, data, canonical)
 			require.NoError(t, err)
 			require.Equal(t, string(formatted), string(data), "taken as canonical")

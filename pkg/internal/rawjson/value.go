@@ -37,15 +37,20 @@ func AppendName(b []byte, name string) []byte {
 // AppendCanonical appends a value with no spaces, the fewest escapes, and
 // members in order of name. What is not JSON is appended as it is.
 func AppendCanonical(b, value []byte) []byte {
-	if skipCanonical(value, 0, 0) == len(value) {
+	if PlainlyCanonical(value) {
 		return append(b, value...)
 	}
 	b, _ = jsontext.AppendFormat(b, value, canonical)
 	return b
 }
 
-// skipCanonical is skipValue for a value that is plainly canonical already, as
-// most that Kubernetes writes are. It fails on any other.
+// PlainlyCanonical is a quick test that most values from Kubernetes pass. One
+// that has an escape or is not ASCII fails it, canonical or not.
+func PlainlyCanonical(value []byte) bool {
+	return skipCanonical(value, 0, 0) == len(value)
+}
+
+// skipCanonical is skipValue for what is plainly canonical.
 func skipCanonical(data []byte, i, depth int) int {
 	const plainDepth = 16
 	open := at(data, i)
