@@ -109,8 +109,8 @@ func (c cluster) Volume(_ context.Context, _, claim string) (*engine.Volume, err
 
 func (c cluster) Nodes() *engine.Nodes { return engine.NewNodes(c.nodes) }
 
-func settings(key, value string) engine.Settings {
-	return engine.SettingsOf(map[string]string{key: value})
+func selecting(value string) engine.Settings {
+	return engine.SettingsOf(map[string]string{engine.NodeSelectorKey: value})
 }
 
 func ownedBy(apiVersion, kind, name string) string {

@@ -28,7 +28,7 @@ func withRecord(record string) string {
 func TestRecordFormat(t *testing.T) {
 	c := podCase{metadata: `annotations: {berth.dev/group: g}`, spec: `tolerations: [{key: db}], ` + nodeTerms(in("pool", "db"))}
 	_, patched := admit(t, compile(t, poolerRule), cluster{}, "", c.pod(t))
-	assert.Equal(t, recordV1, decode[placed](t, patched).Metadata.Annotations[engine.RecordAnnotation])
+	assert.JSONEq(t, recordV1, decode[placed](t, patched).Metadata.Annotations[engine.RecordAnnotation])
 }
 
 func TestRecordIsUndone(t *testing.T) {

@@ -211,7 +211,7 @@ func (p *parser) parsePair(key, pair string) bool {
 	case earlier >= 0:
 		return true
 	default:
-		p.choice.placement.items = append(items, merge.Item{List: merge.NodeSelector, Key: label, Value: value})
+		p.choice.placement.items = append(p.choice.placement.items, merge.Item{List: merge.NodeSelector, Key: label, Value: value})
 		return true
 	}
 	return false

@@ -26,14 +26,14 @@ var cozystackPod = podCase{
 		annotations: map[string]string{engine.NodeSelectorKey: "a=ns, b=ns"},
 		objects:     map[string]map[string]string{"clusters.postgresql.cnpg.io/pg": {engine.NodeSelectorKey: "b=object,c=object"}},
 		releases: map[engine.Lineage]*engine.Release{{Group: "apps.cozystack.io", Kind: "Postgres", Name: "db"}: {
-			Values: settings(engine.NodeSelectorKey, "c=values,d=values"), Annotations: settings(engine.NodeSelectorKey, "d=release,e=release"),
+			Values: selecting("c=values,d=values"), Annotations: selecting("d=release,e=release"),
 		}},
 		workloads: map[string]*engine.Workload{
 			"ReplicaSet/pooler-abc": {
-				Settings:   settings(engine.NodeSelectorKey, "stale=yes"),
+				Settings:   selecting("stale=yes"),
 				Controller: engine.Reference{APIVersion: "apps/v1", Kind: "Deployment", Name: "pooler"},
 			},
-			"Deployment/pooler": {Settings: settings(engine.NodeSelectorKey, "e=workload,f=workload")},
+			"Deployment/pooler": {Settings: selecting("e=workload,f=workload")},
 		},
 	},
 	want:    `nodeSelector: {a: ns, b: object, c: values, d: release, e: workload, f: pod}`,

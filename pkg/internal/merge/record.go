@@ -208,7 +208,10 @@ func (lr *listRecord) undo(items Items, list List) (before Items, found int) {
 	}
 	exclusive := list == NodeSelector || list == Spread
 	for _, item := range lr.removed {
-		if (asLeft || list == NodeSelector && withdrawn[item.Key]) && !(exclusive && taken[item.slot()]) {
+		if exclusive && taken[item.slot()] {
+			continue
+		}
+		if asLeft || list == NodeSelector && withdrawn[item.Key] {
 			before = append(before, item)
 			taken[item.slot()] = true
 		}

@@ -228,7 +228,7 @@ func satisfiable(key nodeKey, terms ...*term) bool {
 		}
 	}
 	if absent || inLists == 0 {
-		return !(absent && present) && !numbers.empty()
+		return (!absent || !present) && !numbers.empty()
 	}
 	for value, count := range counts {
 		if count == inLists && (numbers == unbounded || numbers.holds(value)) {

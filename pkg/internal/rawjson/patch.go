@@ -68,7 +68,8 @@ func (p *Patch) append(op string, value []byte, path []string) {
 	if value != nil {
 		b = append(append(b, `,"value":`...), value...)
 	}
-	p.ops = append(b, '}')
+	b = append(b, '}')
+	p.ops = b
 }
 
 var pointerEscapes = strings.NewReplacer("~", "~0", "/", "~1")
