@@ -59,6 +59,8 @@ type Merge struct {
 	SelectorAsAffinity bool
 
 	sources, own int
+	// offered holds the lists that have entries.
+	offered Lists
 	// replacedBy holds the strongest source that replaces each list.
 	replacedBy [lists]int
 	// terms is the resolved required node affinity. Nil rules no node out.
@@ -94,6 +96,7 @@ func (m *Merge) Add(source int, items ...Item) {
 			entry.Settle(Replaced, m.replacedBy[entry.List])
 		}
 		m.Entries = append(m.Entries, entry)
+		m.offered |= 1 << entry.List
 	}
 }
 
@@ -128,6 +131,9 @@ func (m *Merge) Resolve(items Items, volumes []Volume) (Items, error) {
 			for _, t := range m.terms {
 				items = append(items, t.item())
 			}
+			continue
+		}
+		if !m.offered.has(list) {
 			continue
 		}
 		// The pod's own go first, where they are.

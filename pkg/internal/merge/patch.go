@@ -19,8 +19,11 @@ type Change struct {
 // Diff returns the change from before to after.
 func Diff(before, after Items) Change {
 	change := Change{before: before, after: after}
+	held := before.lists() | after.lists()
 	for list := range lists {
-		change.removed[list], change.added[list] = diffList(before.In(list), after.In(list))
+		if held.has(list) {
+			change.removed[list], change.added[list] = diffList(before.In(list), after.In(list))
+		}
 	}
 	return change
 }

@@ -48,7 +48,8 @@ func FuzzReader(f *testing.F) {
 		`0`, `-0`, `01`, `-`, `1.`, `.1`, `1.5e+10`, `1E-2`, `1e`, `+1`, `-x.1`, "[1]\x00", "\f1",
 		`""`, `"`, `"\"`, `"\x"`, `"\u12"`, `"\u00e9\ud83d\ude00\/\b"`, `"\uD83G"`, `"\u00\u0010"`, "\"a\tb\"", "\"12345678\n12345678\"", `"é€ a long one with\\ and \" in it"`, "\"\xff\xa2\xdc\x80 not UTF-8\"",
 		" { \"a\" : [ 1 ,\ttrue , { } , null ] ,\r\n\"\\u0062\" : \"\" } ",
-		strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth), strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1),
+		strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth), strings.Repeat("[", MaxDepth) + "{}" + strings.Repeat("]", MaxDepth),
+		strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1),
 	} {
 		f.Add([]byte(seed))
 	}
@@ -86,6 +87,8 @@ func TestEveryByteAtEveryPlaceInAString(t *testing.T) {
 			data := []byte(`"nnnnnnnnnnnnnnnnnnn"`)
 			data[place] = byte(c)
 			assert.Equal(t, json.Valid(data), skipString(data, 0) == len(data), "%q", data)
+			want, _ := jsontext.AppendQuote(nil, data[1:18])
+			assert.Equal(t, want, AppendString(nil, data[1:18]))
 		}
 	}
 }

@@ -3,6 +3,8 @@ package rawjson
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
+	"unicode/utf8"
 )
 
 // These functions check and skip one piece of JSON (RFC 8259) that starts at
@@ -65,7 +67,16 @@ func skipContainer(data []byte, i, depth int, end byte) int {
 			}
 			i = skipSpace(data, i+1)
 		}
-		switch i = skipSpace(data, skipValue(data, i, depth+1)); at(data, i) {
+		// Strings and empty objects are most values, and not worth another call.
+		switch c := at(data, i); {
+		case c == '"':
+			i = skipString(data, i)
+		case c == '{' && at(data, i+1) == '}' && depth+1 < MaxDepth:
+			i += 2
+		default:
+			i = skipValue(data, i, depth+1)
+		}
+		switch i = skipSpace(data, i); at(data, i) {
 		case ',':
 			i = skipSpace(data, i+1)
 		case end:
@@ -86,8 +97,8 @@ func skipString(data []byte, i int) int {
 		return ^i
 	}
 	for i++; ; {
-		for ; i+8 <= len(data); i += 8 {
-			if stops := stopsIn(binary.LittleEndian.Uint64(data[i : i+8])); stops != 0 {
+		for rest := data[i:]; len(rest) > 8; rest, i = rest[8:], i+8 {
+			if stops := stopsIn(binary.LittleEndian.Uint64(rest)); stops != 0 {
 				i += bits.TrailingZeros64(stops) / 8
 				break
 			}
@@ -107,14 +118,26 @@ func skipString(data []byte, i int) int {
 	}
 }
 
+// ones and tops hold the lowest and the highest bit of each byte of a word.
+const ones, tops = 0x0101010101010101, 0x8080808080808080
+
 // stopsIn looks at eight bytes at once. The lowest bit that it sets is in the
 // first that is a quote, a backslash or a control character.
 //
 // Subtracting n from a byte below n borrows, which sets its top bit; a byte
 // equals c if XOR with c leaves it below 1. Bytes of 128 and over are masked out.
 func stopsIn(word uint64) uint64 {
-	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	return (((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones) | (word - ' '*ones)) &^ word & tops
+}
+
+// isPlain reports whether text is ASCII that a string holds with no escape.
+func isPlain(text []byte) bool {
+	for ; len(text) >= 8; text = text[8:] {
+		if word := binary.LittleEndian.Uint64(text); stopsIn(word)|word&tops != 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(text, func(c byte) bool { return c < ' ' || c == '"' || c == '\\' || c >= utf8.RuneSelf })
 }
 
 func skipEscape(data []byte, i int) int {

@@ -2,8 +2,6 @@ package rawjson
 
 import (
 	"bytes"
-	"slices"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,6 +14,11 @@ var canonical = json.JoinOptions(lenient, jsontext.ReorderRawObjects(true))
 
 // AppendString appends text as a JSON string.
 func AppendString[Text ~string | ~[]byte](b []byte, text Text) []byte {
+	// Nearly all text is ASCII with nothing to escape, which is quick to see once it is written.
+	quoted := append(append(append(b, '"'), text...), '"')
+	if written := quoted[len(b):]; isPlain(written[1 : len(written)-1]) {
+		return quoted
+	}
 	// The only error is invalid UTF-8, which this replaces.
 	b, _ = jsontext.AppendQuote(b, text)
 	return b
@@ -56,7 +59,7 @@ func skipCanonical(data []byte, i, depth int) int {
 	open := at(data, i)
 	if open != '{' && open != '[' {
 		end := skipValue(data, i, depth)
-		if end < 0 || slices.ContainsFunc(data[i:end], func(c byte) bool { return c == '\\' || c >= utf8.RuneSelf }) {
+		if end < 0 || open == '"' && !isPlain(data[i+1:end-1]) {
 			return ^i
 		}
 		return end

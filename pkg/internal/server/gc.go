@@ -10,8 +10,15 @@ import (
 // memoryLimitVariable holds the container's memory limit, in bytes.
 const memoryLimitVariable = "BERTH_MEMORY_LIMIT"
 
-// tuneGC makes the collector work harder as the container nears its limit.
+// gcPercent halves the number of collections. Each marks all the caches, so
+// they are a request's cost too.
+const gcPercent = 200
+
+// tuneGC spends memory to save CPU, until the container nears its limit.
 func tuneGC() error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	limit, err := goMemoryLimit(os.Getenv)
 	if limit > 0 {
 		debug.SetMemoryLimit(limit)
