@@ -1,4 +1,4 @@
-ARG BUILDER=docker.io/library/golang:1.26
+ARG BUILDER=golang:1.26
 
 # The compiler runs natively and cross-compiles, so no platform needs emulation.
 FROM --platform=$BUILDPLATFORM $BUILDER AS build

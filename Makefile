@@ -22,7 +22,8 @@ build: ## Build bin/berth.
 .PHONY: test
 test: ## Run the unit, property and end-to-end tests with the race detector.
 	@$(TOOL) $(TEST_TOOLS) >/dev/null
-	$(GO) test -race -timeout 20m ./...
+	@# The longest package goes first, so that the others run beside it.
+	$(GO) test -race -timeout 20m ./e2e/install ./...
 
 .PHONY: lint
 lint: ## Run golangci-lint on all code, tests included.

@@ -38,7 +38,7 @@ type options struct {
 
 func main() {
 	var o options
-	flag.IntVar(&o.rounds, "rounds", 9, "how many turns each server takes at each case")
+	flag.IntVar(&o.rounds, "rounds", 7, "how many turns each server takes at each case")
 	flag.BoolVar(&o.quick, "quick", false, "leave out the large cluster, which takes minutes to fill")
 	flag.BoolVar(&o.write, "write", false, "put the report and the chart in docs/")
 	flag.Parse()

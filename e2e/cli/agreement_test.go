@@ -203,6 +203,10 @@ func TestMutateAgreesWithServe(t *testing.T) {
 	for _, o := range objects {
 		input = append(input, mustJSON(t, o.Object)...)
 	}
+	var examples []byte
+	for _, file := range glob(t, "../../examples/*/workloads.yaml") {
+		examples = append(append(examples, "---\n"...), readFile(t, file)...)
+	}
 	for _, rules := range append(glob(t, "../../examples/*/rules.yaml"), broadRules) {
 		t.Run(filepath.Base(filepath.Dir(rules)), func(t *testing.T) {
 			server, err := berth.ServeIn(t.Context(), t.TempDir(), "--rules", rules)
@@ -224,11 +228,7 @@ func TestMutateAgreesWithServe(t *testing.T) {
 				assert.Equal(t, len(objects)-1, placed, "all but the DaemonSet's pod")
 			}
 
-			inputs := [][]byte{input}
-			for _, file := range glob(t, "../../examples/*/workloads.yaml") {
-				inputs = append(inputs, readFile(t, file))
-			}
-			for _, input := range inputs {
+			for _, input := range [][]byte{input, examples} {
 				once := mutate(t, input, "--rules", rules)
 				assert.Equal(t, string(once), string(mutate(t, once, "--rules", rules)), "stable on its own output")
 			}
