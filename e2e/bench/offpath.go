@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -49,6 +50,8 @@ func measureHandler(ctx context.Context, root string) (handlerCost, error) {
 
 // measureCompile returns the CPU time, the collector's included, to parse and compile rules.
 func measureCompile(rules int) (time.Duration, error) {
+	// The collector runs as it does in berth serve.
+	defer debug.SetGCPercent(debug.SetGCPercent(200))
 	stream := []byte(strings.Join(rulesets(rules), "---\n"))
 	var times []time.Duration
 	for range 5 {
