@@ -136,6 +136,32 @@ func TestDuringTheDelayItIsUnreadyServesAndSendsClientsAway(t *testing.T) {
 	<-r.Done()
 }
 
+// An API server pools a connection that it dialled and then did not need.
+func TestNoConnectionStaysOpenThatWouldDropAReview(t *testing.T) {
+	t.Parallel()
+	r := serveFile(t)
+	spare, idle := r.dial(), r.dial()
+	fmt.Fprint(idle, "GET /mutate HTTP/1.1\r\nHost: berth\r\n\r\n")
+	response, err := http.ReadResponse(bufio.NewReader(idle), nil)
+	require.NoError(t, err)
+	require.NoError(t, response.Body.Close())
+
+	require.NoError(t, r.Signal(syscall.SIGTERM))
+	r.eventually(func() error {
+		if !strings.Contains(r.Log(), "Shutting down webhook server") {
+			return errors.New("still taking reviews")
+		}
+		return nil
+	})
+	// net/http alone would hold the spare one open for five seconds.
+	for name, conn := range map[string]net.Conn{"spare": spare, "idle": idle} {
+		require.NoError(t, conn.SetReadDeadline(time.Now().Add(3*time.Second)))
+		_, err := io.Copy(io.Discard, conn)
+		assert.NotErrorIs(t, err, os.ErrDeadlineExceeded, name)
+	}
+	<-r.Done()
+}
+
 func TestAReviewInFlightAtShutdownStillReadsItsFacts(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "in-flight")

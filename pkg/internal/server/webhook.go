@@ -52,6 +52,10 @@ func newWebhook(listen string, certificate certificate, handler *admission.Handl
 			config.MinVersion = tls.VersionTLS12
 			config.NextProtos = []string{"http/1.1"}
 			config.GetCertificate = certificate.get
+			config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+				w.drain.opened(hello.Conn)
+				return nil, nil
+			}
 		}},
 	})
 	return w, nil
@@ -99,30 +103,7 @@ func (w *webhook) serve(ctx context.Context, log logr.Logger, delay time.Duratio
 	patience, cancel := context.WithTimeout(serving, longestReview)
 	defer cancel()
 	await(patience, func() bool { return w.drain.attached.Load() == 0 })
+	w.drain.closeUnused()
 	stop()
 	return <-stopped
-}
-
-// drain lets requests finish at shutdown. controller-runtime derives their
-// contexts from the one that stops it, so stopping must wait for those that
-// began before the drain, and later ones are detached from it.
-type drain struct {
-	begun    atomic.Bool
-	attached atomic.Int64
-}
-
-func (d *drain) wrap(next http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		d.attached.Add(1)
-		if !d.begun.Load() {
-			defer d.attached.Add(-1)
-			next(w, r)
-			return
-		}
-		d.attached.Add(-1)
-		// The API server would keep this connection, and lose a review when we
-		// close it under one. This way it dials another replica.
-		w.Header().Set("Connection", "close")
-		next(w, r.WithContext(context.WithoutCancel(r.Context())))
-	}
 }
