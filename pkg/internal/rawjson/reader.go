@@ -95,7 +95,7 @@ func (r *Reader) Text() string {
 	if !r.expect('"') {
 		return ""
 	}
-	return r.Keep(unquote(r.take(skipString(r.data, r.next))))
+	return r.Keep(r.unquoted())
 }
 
 // Bool reads a boolean.
@@ -186,14 +186,24 @@ func (r *Reader) enter(open, end byte) bool {
 	return true
 }
 
+// unquoted reads a string's text.
+func (r *Reader) unquoted() []byte {
+	start := r.next + 1
+	if end := skipPlain(r.data, start); at(r.data, r.next) == '"' && at(r.data, end) == '"' {
+		r.next = end + 1
+		return r.data[start:end:end]
+	}
+	return unquote(r.take(skipString(r.data, r.next)))
+}
+
 func (r *Reader) readName() bool {
-	r.member = unquote(r.take(skipString(r.data, r.next)))
-	colon := skipSpace(r.data, r.next)
-	if at(r.data, colon) != ':' {
-		r.failAt(colon)
+	r.member = r.unquoted()
+	value := skipColon(r.data, r.next)
+	if value < 0 {
+		r.failAt(^value)
 		return false
 	}
-	r.next = skipSpace(r.data, colon+1)
+	r.next = skipSpace(r.data, value)
 	return true
 }
 

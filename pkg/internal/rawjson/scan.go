@@ -39,9 +39,9 @@ func skipValue(data []byte, i, depth int) int {
 	case '"':
 		return skipString(data, i)
 	case '{':
-		return skipContainer(data, i, depth, '}')
+		return skipObject(data, i, depth)
 	case '[':
-		return skipContainer(data, i, depth, ']')
+		return skipArray(data, i, depth)
 	case 't':
 		return skipWord(data, i, "true")
 	case 'f':
@@ -53,33 +53,70 @@ func skipValue(data []byte, i, depth int) int {
 	}
 }
 
-func skipContainer(data []byte, i, depth int, end byte) int {
+// skipObject passes over most of a request. It makes no call for what the API
+// server mostly writes: plain strings and empty objects, with no space between.
+func skipObject(data []byte, i, depth int) int {
 	if depth == MaxDepth {
 		return ^i
 	}
-	if i = skipSpace(data, i+1); at(data, i) == end {
+	if i = skipSpace(data, i+1); at(data, i) == '}' {
+		return i + 1
+	}
+	for ; ; i++ {
+		if i = skipSpace(data, i); at(data, i) != '"' {
+			return ^i
+		}
+		if i = skipPlain(data, i+1); at(data, i) == '"' && at(data, i+1) == ':' {
+			i += len(`":`)
+		} else if i = skipColon(data, finishString(data, i)); i < 0 {
+			return i
+		}
+
+		switch c := at(data, i); {
+		case c == '"':
+			if i = skipPlain(data, i+1); at(data, i) == '"' {
+				i++
+			} else {
+				i = finishString(data, i)
+			}
+		case c != '{':
+			i = skipValue(data, skipSpace(data, i), depth+1)
+		case at(data, i+1) == '}' && depth+1 < MaxDepth:
+			i += len("{}")
+		default:
+			i = skipObject(data, i, depth+1)
+		}
+
+		if at(data, i) == ',' {
+			continue
+		}
+		if i = skipSpace(data, i); at(data, i) == '}' {
+			return i + 1
+		} else if at(data, i) != ',' {
+			return fault(i)
+		}
+	}
+}
+
+func skipColon(data []byte, i int) int {
+	if i = skipSpace(data, i); at(data, i) != ':' {
+		return fault(i)
+	}
+	return i + 1
+}
+
+func skipArray(data []byte, i, depth int) int {
+	if depth == MaxDepth {
+		return ^i
+	}
+	if i = skipSpace(data, i+1); at(data, i) == ']' {
 		return i + 1
 	}
 	for {
-		if end == '}' {
-			if i = skipSpace(data, skipString(data, i)); at(data, i) != ':' {
-				return fault(i)
-			}
-			i = skipSpace(data, i+1)
-		}
-		// Strings and empty objects are most values, and not worth another call.
-		switch c := at(data, i); {
-		case c == '"':
-			i = skipString(data, i)
-		case c == '{' && at(data, i+1) == '}' && depth+1 < MaxDepth:
-			i += 2
-		default:
-			i = skipValue(data, i, depth+1)
-		}
-		switch i = skipSpace(data, i); at(data, i) {
+		switch i = skipSpace(data, skipValue(data, i, depth+1)); at(data, i) {
 		case ',':
 			i = skipSpace(data, i+1)
-		case end:
+		case ']':
 			return i + 1
 		default:
 			return fault(i)
@@ -96,13 +133,12 @@ func skipString(data []byte, i int) int {
 	if at(data, i) != '"' {
 		return ^i
 	}
-	for i++; ; {
-		for rest := data[i:]; len(rest) > 8; rest, i = rest[8:], i+8 {
-			if stops := stopsIn(binary.LittleEndian.Uint64(rest)); stops != 0 {
-				i += bits.TrailingZeros64(stops) / 8
-				break
-			}
-		}
+	return finishString(data, skipPlain(data, i+1))
+}
+
+// finishString starts anywhere in a string, but for the middle of an escape.
+func finishString(data []byte, i int) int {
+	for ; ; i = skipPlain(data, i) {
 		switch c := at(data, i); {
 		case c == '"':
 			return i + 1
@@ -116,6 +152,17 @@ func skipString(data []byte, i int) int {
 			i++
 		}
 	}
+}
+
+// skipPlain moves to the next quote, backslash or control character. It may
+// stop short in the last eight bytes of data.
+func skipPlain(data []byte, i int) int {
+	for ; i+8 <= len(data); i += 8 {
+		if stops := stopsIn(binary.LittleEndian.Uint64(data[i : i+8])); stops != 0 {
+			return i + bits.TrailingZeros64(stops)>>3
+		}
+	}
+	return i
 }
 
 // ones and tops hold the lowest and the highest bit of each byte of a word.
