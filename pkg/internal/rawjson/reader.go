@@ -203,7 +203,7 @@ func (r *Reader) readName() bool {
 		r.failAt(^value)
 		return false
 	}
-	r.next = skipSpace(r.data, value)
+	r.next = value
 	return true
 }
 

@@ -98,11 +98,12 @@ func skipObject(data []byte, i, depth int) int {
 	}
 }
 
+// skipColon skips the space around it too.
 func skipColon(data []byte, i int) int {
 	if i = skipSpace(data, i); at(data, i) != ':' {
 		return fault(i)
 	}
-	return i + 1
+	return skipSpace(data, i+1)
 }
 
 func skipArray(data []byte, i, depth int) int {
@@ -172,9 +173,11 @@ const ones, tops = 0x0101010101010101, 0x8080808080808080
 // first that is a quote, a backslash or a control character.
 //
 // Subtracting n from a byte below n borrows, which sets its top bit; a byte
-// equals c if XOR with c leaves it below 1. Bytes of 128 and over are masked out.
+// equals c if XOR with c leaves it below 1. XOR with 2 swaps the quote and the
+// space, and so puts it next to the control characters. Bytes of 128 and over
+// are masked out.
 func stopsIn(word uint64) uint64 {
-	return (((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones) | (word - ' '*ones)) &^ word & tops
+	return (((word ^ 2*ones) - (' '+1)*ones) | ((word ^ '\\'*ones) - ones)) &^ word & tops
 }
 
 // isPlain reports whether text is ASCII that a string holds with no escape.
