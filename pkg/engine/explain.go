@@ -49,6 +49,14 @@ type Source struct {
 	Enforced bool   `json:"enforced,omitempty"`
 }
 
+func (s *source) describe() Source {
+	described := Source{Name: s.label, Position: s.position, Enforced: s.enforced}
+	if s.holder != (holder{}) {
+		described.Object = printable(s.holder.String())
+	}
+	return described
+}
+
 // OwnSource names the fields that the pod came with.
 const OwnSource = "the pod's own spec"
 
@@ -64,21 +72,6 @@ type Entry struct {
 	// replaced or dropped. By names the source that decided it, if one did.
 	Fate string `json:"fate"`
 	By   string `json:"by,omitempty"`
-}
-
-// PresetInForce is the strongest preset of a level.
-type PresetInForce struct {
-	// Chosen is what the source asked for; Form, what the guards left of it.
-	Chosen ruleset.Preset `json:"chosen"`
-	Form   ruleset.Preset `json:"form"`
-	Source Source         `json:"source"`
-	// Overridden is set if a stronger constraint on its key took its place.
-	Overridden  bool   `json:"overridden,omitempty"`
-	TopologyKey string `json:"topologyKey"`
-	MaxSkew     int32  `json:"maxSkew"`
-	MinZones    int32  `json:"minZones,omitempty"`
-	// Selector picks the pods that it counts.
-	Selector *metav1.LabelSelector `json:"selector"`
 }
 
 // Miss is a rule that did not apply.
@@ -112,23 +105,18 @@ func (p *Policy) Explain(ctx context.Context, facts Facts, obj *Object) (*Explan
 
 func (e *Explanation) describe(ctx context.Context) (err error) {
 	r := e.run
-	if r.fields.Items == nil {
-		// The decision had no need of the fields.
-		if r.skipped != "" {
-			r.sources = append(r.sources, ownSource)
-		}
-		if err := r.readFields(); err != nil {
-			return err
-		}
-		if err := r.combine(ctx); err != nil {
-			return err
-		}
+	if err := r.combineAnyway(ctx); err != nil {
+		return err
 	}
 	e.Sources = make([]Source, 0, len(r.sources))
 	for _, s := range r.sources {
-		e.Sources = append(e.Sources, Source{Name: s.label, Position: s.position, Object: printable(s.holder.String()), Enforced: s.enforced})
+		e.Sources = append(e.Sources, s.describe())
 	}
-	e.describePresets()
+	e.Peers, e.Presets = r.peers(false).Normalize().LabelSelector(), r.presetsInForce()
+	for i, p := range e.Presets {
+		// A template's peers may all be in its matchLabelKeys.
+		e.Presets[i].Selector = cmp.Or(p.Peers.LabelSelector(), &metav1.LabelSelector{})
+	}
 	e.describeEntries()
 	e.Changed = !r.fields.Items.Same(r.after)
 	if e.Before, err = r.fields.Items.Decode(r.patch.Scratch()); err != nil {
@@ -152,20 +140,6 @@ func (e *Explanation) describeEntries() {
 			entry.By = e.Sources[from.By].Name
 		}
 		e.Entries = append(e.Entries, entry)
-	}
-}
-
-func (e *Explanation) describePresets() {
-	r := e.run
-	e.Peers = r.peers(false).Normalize().LabelSelector()
-	for _, p := range r.presets {
-		main := &r.merge.Entries[p.entry]
-		e.Presets = append(e.Presets, PresetInForce{
-			Chosen: p.chosen, Form: p.form, Source: e.Sources[p.source], Overridden: !main.Live() && main.Fate != merge.Duplicate,
-			TopologyKey: main.Key, MaxSkew: p.params.MaxSkew, MinZones: p.params.MinZones,
-			// A template's peers may all be in its matchLabelKeys.
-			Selector: cmp.Or(p.peers.LabelSelector(), &metav1.LabelSelector{}),
-		})
 	}
 }
 

@@ -22,6 +22,8 @@ type run struct {
 	// keepsRecord is set at admission. templateOnly is set there for a
 	// workload: only the rules that belong in a template apply.
 	keepsRecord, templateOnly bool
+	// patchless is set where only the resulting fields are wanted.
+	patchless bool
 	// trustsTwin is set if KubeVirt's labels on the pod are KubeVirt's own.
 	trustsTwin bool
 	// restriction, if set, says why only enforced rules apply; skipped, why
@@ -173,7 +175,7 @@ func (r *run) place(ctx context.Context) error {
 	if err := r.readFields(); err != nil {
 		return err
 	}
-	if err := r.combine(ctx); err != nil {
+	if err := r.combine(ctx); err != nil || r.patchless {
 		return err
 	}
 	r.writePatch()

@@ -54,6 +54,12 @@ func TestAuditPassesARightlyPlacedPod(t *testing.T) {
 				pod.Spec.Tolerations = append([]corev1.Toleration{{Key: "b"}}, append(pod.Spec.Tolerations, corev1.Toleration{Key: "c"})...)
 			},
 		},
+		"another webhook added the same toleration, spelt otherwise": {
+			rules: "tolerations: [{key: a, value: b}]",
+			later: func(_ *world, pod *corev1.Pod) {
+				pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: "a", Operator: corev1.TolerationOpEqual, Value: "b"})
+			},
+		},
 		"the API server merged matchLabelKeys": {
 			rules: `topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, matchLabelKeys: [app], labelSelector: {}}],
 				affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [

@@ -43,7 +43,7 @@ func (a *auditor) checkPresets(ctx context.Context, f *Finding, subject *Subject
 		if !preset.Hard(p.Form) || p.Overridden {
 			continue
 		}
-		peers, twinKey := wholeGroup(resolve(p.Selector, nil, nil, nil), subject.Object.Labels)
+		peers, twinKey := wholeGroup(p.Peers, subject.Object.Labels)
 		g := group{p.Form, p.TopologyKey, selectorText(peers)}
 		if a.checked[g] {
 			continue

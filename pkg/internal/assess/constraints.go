@@ -14,9 +14,8 @@ import (
 // constraint is a hard rule that depends on where other pods are. It mirrors
 // the scheduler's PodTopologySpread and InterPodAffinity filters.
 type constraint struct {
-	// list is Spread, PodRequired or AntiRequired.
-	list merge.List
-	text func() string
+	// item is in Spread, PodRequired or AntiRequired.
+	item *merge.Item
 	*tally
 	// self is set if the pod matches the selector.
 	self                bool
@@ -25,7 +24,7 @@ type constraint struct {
 
 // test returns whether a node is allowed, for as long as no pod moves.
 func (c *constraint) test() func(node int) bool {
-	switch c.list {
+	switch c.item.List {
 	case merge.AntiRequired:
 		return func(node int) bool { return c.at(node) == 0 }
 	case merge.PodRequired:
@@ -48,44 +47,48 @@ func (c *constraint) test() func(node int) bool {
 // into other namespaces.
 func (l *layout) constraintsOf(pod *Subject, p *placement) []constraint {
 	constraints := l.spreadConstraints(pod.labels, p)
-	_, near, apart := affinitiesOf(&p.Scheduling)
-	foreign := func(term corev1.PodAffinityTerm) bool {
-		return term.NamespaceSelector != nil || slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != pod.Object.Namespace })
+	add := func(item *merge.Item, selector match.Selector) {
+		constraints = append(constraints, constraint{item: item, tally: l.tally(selector, item.Key, l.nodes.every), self: selector.Matches(pod.labels)})
 	}
-	add := func(list merge.List, term corev1.PodAffinityTerm, selector match.Selector) {
-		constraints = append(constraints, constraint{
-			list: list, text: func() string { return podTermText(&term) },
-			tally: l.tally(selector, term.TopologyKey, l.nodes.every), self: selector.Matches(pod.labels),
-		})
-	}
-	for _, term := range apart.RequiredDuringSchedulingIgnoredDuringExecution {
-		if !foreign(term) {
-			add(merge.AntiRequired, term, resolve(term.LabelSelector, pod.labels, term.MatchLabelKeys, term.MismatchLabelKeys))
+	apart, near := p.items.In(merge.AntiRequired), p.items.In(merge.PodRequired)
+	for i := range apart {
+		if selector, local := l.selectorOf(&apart[i], pod); local {
+			add(&apart[i], selector)
 		}
 	}
-	if terms := near.RequiredDuringSchedulingIgnoredDuringExecution; !slices.ContainsFunc(terms, foreign) {
-		// Only a pod that matches every term counts for any of them.
-		var all match.Selector
-		for _, term := range terms {
-			all = append(all, resolve(term.LabelSelector, pod.labels, term.MatchLabelKeys, term.MismatchLabelKeys)...)
+	// Only a pod that matches every affinity term counts for any of them.
+	var all match.Selector
+	for i := range near {
+		selector, local := l.selectorOf(&near[i], pod)
+		if !local {
+			return constraints
 		}
-		for _, term := range terms {
-			add(merge.PodRequired, term, all)
-		}
+		all = append(all, selector...)
+	}
+	for i := range near {
+		add(&near[i], all)
 	}
 	return constraints
 }
 
+// selectorOf takes a pod's (anti-)affinity term. It is local if it stays in the pod's namespace.
+func (l *layout) selectorOf(item *merge.Item, pod *Subject) (_ match.Selector, local bool) {
+	term := l.terms.of(item)
+	local = term.NamespaceSelector == nil && !slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != pod.Object.Namespace })
+	return resolve(term.LabelSelector, pod.labels, term.MatchLabelKeys, term.MismatchLabelKeys), local
+}
+
 func (l *layout) spreadConstraints(labels engine.Labels, p *placement) []constraint {
-	var hard []*corev1.TopologySpreadConstraint
-	withAllKeys := l.nodes.every
-	for i := range p.TopologySpreadConstraints {
-		if c := &p.TopologySpreadConstraints[i]; c.WhenUnsatisfiable == corev1.DoNotSchedule {
-			hard, withAllKeys = append(hard, c), withAllKeys.and(l.nodes.topology(c.TopologyKey).labelled)
+	var hard []*merge.Item
+	spreads, withAllKeys := p.items.In(merge.Spread), l.nodes.every
+	for i := range spreads {
+		if item := &spreads[i]; item.Value == string(corev1.DoNotSchedule) {
+			hard, withAllKeys = append(hard, item), withAllKeys.and(l.nodes.topology(item.Key).labelled)
 		}
 	}
 	var constraints []constraint
-	for _, c := range hard {
+	for _, item := range hard {
+		c := l.spreads.of(item)
 		counted, fit := withAllKeys, l.nodes.fitOf(p)
 		if orZero(c.NodeAffinityPolicy) != corev1.NodeInclusionPolicyIgnore {
 			counted = counted.and(fit.selected)
@@ -99,7 +102,7 @@ func (l *layout) spreadConstraints(labels engine.Labels, p *placement) []constra
 			selector = noPods // Unlike in a term, an empty selector counts none.
 		}
 		constraints = append(constraints, constraint{
-			list: merge.Spread, text: func() string { return spreadText(c) }, tally: l.tally(selector, c.TopologyKey, counted),
+			item: item, tally: l.tally(selector, c.TopologyKey, counted),
 			self: self, maxSkew: int(c.MaxSkew), minDomains: int(orZero(c.MinDomains)),
 		})
 	}

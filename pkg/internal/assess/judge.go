@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/internal/catalog"
+	"github.com/berth-k8s/berth/pkg/internal/merge"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -50,14 +51,10 @@ func Compile(rulesets []ruleset.Ruleset) (*Rules, error) {
 type judge struct {
 	// byInputs is for replicas that the rules cannot tell apart.
 	byInputs recent[question, *outcome]
-	// byPatch is for those that differ, say in their volumes, and get the same
-	// patch: a decision is much quicker than an explanation.
-	byPatch recent[family, map[string]*outcome]
-	diffs   recent[[2]*placement, Diff]
-	// skipsPresets allows outcomes that lack them.
-	skipsPresets bool
-	buffer       []byte
-	patch        [4 << 10]byte
+	// placements is for those that differ, say in their volumes, and yet end alike.
+	placements recent[digest, *placement]
+	diffs      recent[[2]*placement, Diff]
+	buffer     []byte
 }
 
 type question struct {
@@ -65,19 +62,15 @@ type question struct {
 	inputs digest
 }
 
-// family is the pods of one controller, or one pod, stored with the same fields.
-type family struct {
-	controller, pod string
-	fields          digest
-}
-
 // recent is a cache that starts afresh when it is full.
 type recent[K comparable, V any] map[K]V
 
 func (r *recent[K, V]) put(key K, value V) {
 	const size = 512
-	if *r == nil || len(*r) >= size {
-		*r = make(recent[K, V])
+	if *r == nil {
+		*r = recent[K, V]{}
+	} else if len(*r) >= size {
+		clear(*r)
 	}
 	(*r)[key] = value
 }
@@ -103,56 +96,30 @@ func (j *judge) decide(ctx context.Context, rules *Rules, facts engine.Facts, s 
 }
 
 func (j *judge) ask(ctx context.Context, rules *Rules, facts engine.Facts, s *Subject) (*outcome, error) {
-	kin := family{controller: s.Object.Controller.Name, fields: s.fields}
-	if !s.isOwned() {
-		kin.pod = s.Object.Name
-	}
-	siblings := j.byPatch[kin]
-	if siblings != nil && s.isPod() {
-		decision, err := rules.Decide(ctx, facts, &engine.Request{Object: s.Object, PatchBuffer: j.patch[:]})
-		if err != nil {
-			return nil, err
-		}
-		if like := j.likeOf(siblings, decision.Patch); like != nil {
-			like.notices, like.owner = decision.Notices, decision.Owner
-			return like, nil
-		}
-	}
-	x, err := rules.Explain(ctx, facts, s.Object)
-	if err != nil || x.Skipped != "" {
+	preview, err := rules.Preview(ctx, facts, s.Object)
+	if preview == nil {
 		return nil, err
 	}
-	o := &outcome{stored: &placement{Scheduling: x.Before}, presets: x.Presets, notices: x.Notices, owner: x.Owner}
-	if o.after = o.stored; x.Changed {
-		o.after = &placement{Scheduling: x.After}
-	}
-	if siblings == nil {
-		siblings = map[string]*outcome{}
-		j.byPatch.put(kin, siblings)
-	}
-	if s.isPod() {
-		siblings[string(x.Patch)] = o
+	o := &outcome{stored: j.placementOf(preview.Before), presets: preview.Presets, notices: preview.Notices, owner: preview.Owner}
+	if o.after = o.stored; !preview.Before.Same(preview.After) {
+		o.after = j.placementOf(preview.After)
 	}
 	return o, nil
 }
 
-// likeOf returns a copy of the outcome that a patch leads to, if that is known.
-func (j *judge) likeOf(siblings map[string]*outcome, patch []byte) *outcome {
-	if same := siblings[string(patch)]; same != nil {
-		return new(*same)
+func (j *judge) placementOf(items merge.Items) *placement {
+	j.buffer = appendKey(j.buffer[:0], items)
+	key := sha256.Sum256(j.buffer)
+	if j.placements[key] == nil {
+		j.placements.put(key, &placement{items: items})
 	}
-	if patch == nil && j.skipsPresets {
-		for _, sibling := range siblings {
-			return &outcome{stored: sibling.stored, after: sibling.stored}
-		}
-	}
-	return nil
+	return j.placements[key]
 }
 
 func (j *judge) diff(from, to *placement) Diff {
 	diff, known := j.diffs[[2]*placement{from, to}]
 	if !known && from != to {
-		diff = diffOf(valuesOf(&from.Scheduling), valuesOf(&to.Scheduling))
+		diff = diffOf(from.items, to.items)
 		j.diffs.put([2]*placement{from, to}, diff)
 	}
 	return diff

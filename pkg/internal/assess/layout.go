@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/pkg/internal/match"
 )
 
@@ -17,6 +19,9 @@ type layout struct {
 	tallies map[tallyKey][]*tally
 	// countedIn holds the tallies that each pod's moves must update.
 	countedIn [][]*tally
+
+	terms   decoded[corev1.PodAffinityTerm]
+	spreads decoded[corev1.TopologySpreadConstraint]
 }
 
 func newLayout(nodes *nodeIndex, subjects []*Subject) *layout {

@@ -25,11 +25,23 @@ type nodeSet []uint64
 func (s nodeSet) has(node int) bool { return node != noNode && s[node/64]&(1<<(node%64)) != 0 }
 
 func (s nodeSet) and(other nodeSet) nodeSet {
+	if s.within(other) {
+		return s
+	}
 	both := slices.Clone(s)
 	for i := range both {
 		both[i] &= other[i]
 	}
 	return both
+}
+
+func (s nodeSet) within(other nodeSet) bool {
+	for i := range s {
+		if s[i]&^other[i] != 0 {
+			return false
+		}
+	}
+	return true
 }
 
 func (s nodeSet) count() (n int) {
@@ -61,6 +73,7 @@ type nodeIndex struct {
 	untainted   []filter
 	schedulable filter
 	sets        map[Value]nodeSet
+	fits        recent[string, *nodeFit]
 	topologies  map[string]*topology
 }
 
@@ -136,7 +149,7 @@ func (n *nodeIndex) selectorFilters(s *engine.Scheduling) []filter {
 	for _, pair := range engine.LabelsOf(s.NodeSelector) {
 		filters = append(filters, n.matching(Value{merge.NodeSelector.String(), pairText(&pair)}, map[string]string{pair.Key: pair.Value}, nil))
 	}
-	affinity, _, _ := affinitiesOf(s)
+	affinity := orZero(orZero(s.Affinity).NodeAffinity)
 	if required := affinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
 		filters = append(filters, n.matching(Value{merge.NodeRequired.String(), nodeTermsText(required.NodeSelectorTerms)}, nil, required))
 	}
@@ -196,9 +209,17 @@ type nodeFit struct {
 }
 
 func (n *nodeIndex) fitOf(p *placement) *nodeFit {
-	if p.fit == nil {
-		p.fit = &nodeFit{selected: passing(n.every, n.selectorFilters(&p.Scheduling)), tolerated: passing(n.every, n.taintFilters(&p.Scheduling))}
-		p.fit.usable = passing(p.fit.selected.and(p.fit.tolerated), n.cordonFilters(&p.Scheduling))
+	if p.fit != nil {
+		return p.fit
+	}
+	// Workloads differ in their peers far more often than in their nodes.
+	items := p.onNodes()
+	key := appendKey(make([]byte, 0, 512), items)
+	if p.fit = n.fits[string(key)]; p.fit == nil {
+		fields := decode(items)
+		p.fit = &nodeFit{selected: passing(n.every, n.selectorFilters(fields)), tolerated: passing(n.every, n.taintFilters(fields))}
+		p.fit.usable = passing(p.fit.selected.and(p.fit.tolerated), n.cordonFilters(fields))
+		n.fits.put(string(key), p.fit)
 	}
 	return p.fit
 }

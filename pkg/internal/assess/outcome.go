@@ -35,13 +35,6 @@ func (s *Snapshot) namespaces() [][]*Subject {
 	return namespaces
 }
 
-// placement is a set of scheduling fields.
-type placement struct {
-	engine.Scheduling
-	// fit is worked out by the first that needs it.
-	fit *nodeFit
-}
-
 // outcome is what rules make of a subject. Replicas share one.
 type outcome struct {
 	// after is stored itself if the rules change nothing.

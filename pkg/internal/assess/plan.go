@@ -58,7 +58,7 @@ func Plan(ctx context.Context, snapshot *Snapshot, today, proposed *Rules) (*Pla
 	report := &PlanReport{Effects: []*Effect{}, NotSimulated: notSimulated()}
 	nodes := newNodeIndex(snapshot.Nodes)
 	for _, subjects := range snapshot.namespaces() {
-		p := planner{facts: snapshot.Facts, nodes: nodes, subjects: subjects, judge: judge{skipsPresets: true}, effects: map[Workload]*Effect{}}
+		p := planner{facts: snapshot.Facts, nodes: nodes, subjects: subjects, effects: map[Workload]*Effect{}}
 		if err := p.plan(ctx, today, proposed, none); err != nil {
 			return nil, err
 		}

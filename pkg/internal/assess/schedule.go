@@ -101,7 +101,7 @@ func (l *layout) strand(ctx context.Context, facts engine.Facts, demands []deman
 // replaced one at a time, so such a group cannot leave its zone.
 func (l *layout) anchor(a *applicant) {
 	for _, c := range a.constraints {
-		if c.list != merge.PodRequired || !c.self {
+		if c.item.List != merge.PodRequired || !c.self {
 			continue
 		}
 		peers := *c.tally
@@ -110,7 +110,7 @@ func (l *layout) anchor(a *applicant) {
 			peers.add(l.nodeOf[a.position], -1) // A lone pod is free to go.
 		}
 		if len(peers.pods) > 0 {
-			a.anchored = append(a.anchored, filter{Value{c.list.String(), c.text()}, l.nodes.at(func(node int) bool { return peers.at(node) > 0 })})
+			a.anchored = append(a.anchored, filter{valueOf(c.item), l.nodes.at(func(node int) bool { return peers.at(node) > 0 })})
 		}
 	}
 	a.usable = passing(a.usable, a.anchored)
@@ -153,7 +153,7 @@ func (l *layout) choose(a *applicant, cursor int) int {
 		return a.usable.has(node) && !slices.ContainsFunc(tests, func(test func(int) bool) bool { return !test(node) })
 	}
 	for _, c := range a.constraints {
-		if c.list == merge.PodRequired && len(c.pods) == 0 {
+		if c.item.List == merge.PodRequired && len(c.pods) == 0 {
 			return c.roomiest(a.usable, allowed)
 		}
 	}
@@ -187,10 +187,10 @@ func (t *topology) roomiest(nodes nodeSet, allowed func(int) bool) int {
 
 // obstacles tests each constraint on its own, with the pods where they are now.
 func (l *layout) obstacles(a *applicant) Obstacles {
-	n := l.nodes
-	filters := slices.Concat(n.selectorFilters(&a.Scheduling), n.taintFilters(&a.Scheduling), n.cordonFilters(&a.Scheduling), a.volumes, a.anchored)
+	n, fields := l.nodes, decode(a.onNodes())
+	filters := slices.Concat(n.selectorFilters(fields), n.taintFilters(fields), n.cordonFilters(fields), a.volumes, a.anchored)
 	for _, c := range a.constraints {
-		f := filter{Value{c.list.String(), c.text()}, n.at(c.test())}
+		f := filter{valueOf(c.item), n.at(c.test())}
 		if i := slices.IndexFunc(filters, func(anchor filter) bool { return anchor.Value == f.Value }); i >= 0 {
 			filters[i].passes = filters[i].passes.and(f.passes)
 		} else {
@@ -210,9 +210,13 @@ func (l *layout) obstacles(a *applicant) Obstacles {
 // WhyPending holds a pod with no node, and the fields that it is stored with,
 // against the snapshot of its namespace.
 func WhyPending(ctx context.Context, snapshot *Snapshot, pod *Subject, fields engine.Scheduling) (Obstacles, error) {
+	items, err := merge.Encode(&fields)
+	if err != nil {
+		return Obstacles{}, err
+	}
 	neighbours := slices.DeleteFunc(slices.Clone(snapshot.Subjects), func(s *Subject) bool { return s.Ended || s.Object.Name == pod.Object.Name })
 	l := newLayout(newNodeIndex(snapshot.Nodes), append(neighbours, pod))
-	a, err := l.newApplicant(ctx, snapshot.Facts, len(neighbours), &placement{Scheduling: fields})
+	a, err := l.newApplicant(ctx, snapshot.Facts, len(neighbours), &placement{items: items})
 	if err != nil {
 		return Obstacles{}, err
 	}

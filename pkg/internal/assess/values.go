@@ -1,7 +1,6 @@
 package assess
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/internal/rawjson"
 )
 
 // Value is one element of a scheduling field, as a line of text. Two elements
@@ -30,11 +30,26 @@ type Diff struct {
 	Added   []Value `json:"added"`
 }
 
-func diffOf(from, to []Value) Diff {
+// diffOf goes by text, so it passes over a default that is spelt out, or a
+// value that is there twice.
+func diffOf(from, to merge.Items) Diff {
+	change := merge.Diff(from, to)
+	changed := change.Items()
+	// Text is costly, and only items with the same keys can have the same.
+	near := func(items merge.Items) (values []Value) {
+		for i := range items {
+			it := &items[i]
+			if slices.ContainsFunc(changed, func(c *merge.Item) bool { return c.List == it.List && c.Key == it.Key && c.Value == it.Value }) {
+				values = append(values, valueOf(it))
+			}
+		}
+		return values
+	}
 	without := func(values, others []Value) []Value {
 		return slices.DeleteFunc(append([]Value{}, values...), func(v Value) bool { return slices.Contains(others, v) })
 	}
-	return Diff{Removed: without(from, to), Added: without(to, from)}
+	before, after := near(from), near(to)
+	return Diff{Removed: without(before, after), Added: without(after, before)}
 }
 
 func (d Diff) isEmpty() bool { return len(d.Removed)+len(d.Added) == 0 }
@@ -43,31 +58,12 @@ func (d Diff) equal(other Diff) bool {
 	return slices.Equal(d.Removed, other.Removed) && slices.Equal(d.Added, other.Added)
 }
 
-func valuesOf(s *engine.Scheduling) []Value {
-	values := appendValues(nil, merge.NodeSelector, engine.LabelsOf(s.NodeSelector), pairText)
-	values = appendValues(values, merge.Tolerations, s.Tolerations, tolerationText)
-	nodes, near, apart := affinitiesOf(s)
-	if required := nodes.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-		values = appendValues(values, merge.NodeRequired, required.NodeSelectorTerms, nodeTermText)
+func valueOf(it *merge.Item) Value {
+	field := it.List.String()
+	if it.List == merge.NodeSelector {
+		return Value{field, pairText(&match.Label{Key: it.Key, Value: it.Value})}
 	}
-	values = appendValues(values, merge.NodePreferred, nodes.PreferredDuringSchedulingIgnoredDuringExecution, preferredNodesText)
-	values = appendValues(values, merge.PodRequired, near.RequiredDuringSchedulingIgnoredDuringExecution, podTermText)
-	values = appendValues(values, merge.PodPreferred, near.PreferredDuringSchedulingIgnoredDuringExecution, preferredPodsText)
-	values = appendValues(values, merge.AntiRequired, apart.RequiredDuringSchedulingIgnoredDuringExecution, podTermText)
-	values = appendValues(values, merge.AntiPreferred, apart.PreferredDuringSchedulingIgnoredDuringExecution, preferredPodsText)
-	return appendValues(values, merge.Spread, s.TopologySpreadConstraints, spreadText)
-}
-
-func appendValues[T any](values []Value, list merge.List, items []T, text func(*T) string) []Value {
-	for i := range items {
-		values = append(values, Value{list.String(), text(&items[i])})
-	}
-	return values
-}
-
-func affinitiesOf(s *engine.Scheduling) (corev1.NodeAffinity, corev1.PodAffinity, corev1.PodAntiAffinity) {
-	affinity := orZero(s.Affinity)
-	return orZero(affinity.NodeAffinity), orZero(affinity.PodAffinity), orZero(affinity.PodAntiAffinity)
+	return Value{field, EntryText(&engine.Entry{Field: field, Value: it.JSON})}
 }
 
 func orZero[T any](pointer *T) (value T) {
@@ -77,7 +73,7 @@ func orZero[T any](pointer *T) (value T) {
 	return value
 }
 
-// EntryText returns an entry's value as valuesOf would write it.
+// EntryText returns an entry's value as a line of text.
 func EntryText(entry *engine.Entry) string {
 	switch entry.Field {
 	case merge.NodeSelector.String():
@@ -98,8 +94,8 @@ func EntryText(entry *engine.Entry) string {
 }
 
 func decodedText[T any](data []byte, text func(*T) string) string {
-	var item T
-	if json.Unmarshal(data, &item) != nil {
+	item, err := rawjson.Decode[T](data)
+	if err != nil {
 		return string(data)
 	}
 	return text(&item)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-k8s/berth/pkg/internal/merge"
 )
 
 func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
@@ -40,7 +42,9 @@ func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
 		{"podAntiAffinity.preferred", podsText + ", weight 5"},
 		{"topologySpreadConstraints", "zone, DoNotSchedule, maxSkew 2, minDomains 3, ignoring node affinity, honouring taints, pods (none)"},
 	}
-	assert.Equal(t, want, valuesOf(&explanation.After))
+	items, err := merge.Encode(&explanation.After)
+	require.NoError(t, err)
+	assert.Equal(t, want, diffOf(nil, items).Added)
 	var entries []Value
 	for _, entry := range explanation.Entries {
 		entries = append(entries, Value{entry.Field, EntryText(&entry)})

@@ -28,6 +28,20 @@ func Diff(before, after Items) Change {
 	return change
 }
 
+// Items returns those that the change takes away or brings.
+func (c *Change) Items() []*Item {
+	var items []*Item
+	for list := range lists {
+		for _, i := range c.removed[list] {
+			items = append(items, &c.before.In(list)[i])
+		}
+		for i := range c.added[list] {
+			items = append(items, &c.added[list][i])
+		}
+	}
+	return items
+}
+
 func diffList(before, after Items) (removed []int, added Items) {
 	// Nearly always, after is some of before, untouched, and then new items.
 	for i := range before {
