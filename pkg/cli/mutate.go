@@ -69,7 +69,7 @@ func (o *mutateOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	p := placer{policy: policy, facts: offlineFacts(stream), namespace: cmp.Or(o.namespace, metav1.NamespaceDefault)}
-	if o.namespace == "" && dependsOnNamespace(rulesets, stream) {
+	if o.namespace == "" && dependsOnNamespace(cmd.Context(), rulesets, stream) {
 		p.warnings = append(p.warnings, `some objects name no namespace, so they count as being in "default"; say where they go with -n`)
 	}
 	err = p.placeAll(cmd.Context(), stream)
@@ -140,20 +140,37 @@ func offlineFacts(stream *manifest.Stream) engine.Offline {
 }
 
 // dependsOnNamespace reports whether assuming a namespace could change a result.
-func dependsOnNamespace(rulesets []ruleset.Ruleset, stream *manifest.Stream) bool {
-	if !slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool { return o.Namespace == "" && o.HasPod() }) {
-		return false
-	}
+func dependsOnNamespace(ctx context.Context, rulesets []ruleset.Ruleset, stream *manifest.Stream) bool {
+	hasSettings := slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
+		return o.IsNamespace() && len(engine.SettingsOf(o.Labels(), o.Annotations()).Without(engine.EnabledLabel)) > 0
+	})
+	policy, err := engine.Compile(namespacedRulesAnywhere(rulesets))
+	return err == nil && slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
+		if o.Namespace != "" || !o.HasPod() {
+			return false
+		}
+		read, err := engine.ReadObject(o.JSON())
+		if err != nil {
+			return false // Placing it reports that.
+		}
+		preview, _ := policy.Preview(ctx, engine.Offline{}, read)
+		return preview != nil && (hasSettings || len(preview.Rules) > 0)
+	})
+}
+
+// namespacedRulesAnywhere keeps the rules that test the namespace, less that test.
+func namespacedRulesAnywhere(rulesets []ruleset.Ruleset) []ruleset.Ruleset {
+	var anywhere ruleset.Ruleset
 	for _, rs := range rulesets {
+		anywhere.Applications = append(anywhere.Applications, rs.Applications...)
 		for _, rule := range rs.Rules {
 			if len(rule.Match.Namespaces) > 0 || rule.Match.NamespaceSelector != nil {
-				return true
+				rule.Match.Namespaces, rule.Match.NamespaceSelector = nil, nil
+				anywhere.Rules = append(anywhere.Rules, rule)
 			}
 		}
 	}
-	return slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
-		return o.IsNamespace() && len(engine.SettingsOf(o.Labels(), o.Annotations()).Without(engine.EnabledLabel)) > 0
-	})
+	return []ruleset.Ruleset{anywhere}
 }
 
 // placer writes a policy's decisions into manifests.

@@ -40,6 +40,7 @@ func TestMutate(t *testing.T) {
 	inDirectoryWith(t, map[string]string{
 		"web.yaml":  webRules,
 		"shop.yaml": strings.Replace(webRules, "application: web", "namespaces: shop", 1),
+		"db.yaml":   strings.Replace(webRules, "application: web", "application: db, namespaces: shop", 1),
 		"gold.yaml": strings.Replace(webRules, "application: web", "namespaceSelector: {matchLabels: {gold: true}}", 1),
 		"cm.yaml": fmt.Sprintf(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"berth.dev/ruleset": "true"}}, "data": {"k": %q}}`,
 			webRules),
@@ -63,9 +64,10 @@ func TestMutate(t *testing.T) {
 		"an assumed namespace": {"--rules shop.yaml", webPod, outcome{
 			stdout: webPod, stderr: `warning: some objects name no namespace, so they count as being in "default"; say where they go with -n` + "\n",
 		}},
-		"a Namespace that comes last": {"--rules gold.yaml -n shop", webPod + "---\n" + shopNamespace, outcome{stdout: placedWebPod + "---\n" + shopNamespace}},
-		"unknown labels":              {"--rules gold.yaml -n shop", webPod, outcome{stdout: webPod, stderr: unknownLabels}},
-		"strict":                      {"--rules gold.yaml -n shop --strict", webPod, outcome{code: exitFailure, stderr: unknownLabels}},
+		"a namespace that no rule for it tests": {"--rules db.yaml --strict", webPod, outcome{stdout: webPod}},
+		"a Namespace that comes last":           {"--rules gold.yaml -n shop", webPod + "---\n" + shopNamespace, outcome{stdout: placedWebPod + "---\n" + shopNamespace}},
+		"unknown labels":                        {"--rules gold.yaml -n shop", webPod, outcome{stdout: webPod, stderr: unknownLabels}},
+		"strict":                                {"--rules gold.yaml -n shop --strict", webPod, outcome{code: exitFailure, stderr: unknownLabels}},
 	} {
 		assert.Equal(t, tc.want, runBerth(t, tc.stdin, "berth mutate "+tc.args), name)
 	}
@@ -74,7 +76,7 @@ func TestMutate(t *testing.T) {
 		"empty rules":    {"--rules empty.yaml", webPod, "empty.yaml:1:1: holds no ruleset"},
 		"a missing file": {"--rules web.yaml -f pod.yaml -f gone.yaml", "", "gone.yaml: no such file"},
 		"a late tab":     {"--rules web.yaml", webPod + "---\na:\n\tb: c\n", "stdin:10:1: indented with a tab"},
-		"a wrong type":   {"--rules web.yaml", webPod + "---\n" + webPod + "  tolerations: all\n", "stdin:9:1: Pod/web: malformed object"},
+		"a wrong type":   {"--rules web.yaml", webPod + "---\n" + webPod + "  tolerations: [all]\n", "stdin:9:1: Pod/web: malformed object"},
 	} {
 		got := runBerth(t, tc.stdin, "berth mutate "+tc.args)
 		assert.Equal(t, exitFailure, got.code, name)

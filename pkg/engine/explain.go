@@ -112,7 +112,8 @@ func (e *Explanation) describe(ctx context.Context) (err error) {
 	for _, s := range r.sources {
 		e.Sources = append(e.Sources, s.describe())
 	}
-	e.Peers, e.Presets = r.peers(false).Normalize().LabelSelector(), r.presetsInForce()
+	peers, _ := r.withoutLateKeys(r.peers(false))
+	e.Peers, e.Presets = peers.Normalize().LabelSelector(), r.presetsInForce()
 	for i, p := range e.Presets {
 		// A template's peers may all be in its matchLabelKeys.
 		e.Presets[i].Selector = cmp.Or(p.Peers.LabelSelector(), &metav1.LabelSelector{})

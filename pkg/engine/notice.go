@@ -65,6 +65,8 @@ func (r *run) reportConflicts() {
 		switch {
 		case c.Volume != "":
 			r.guard(reasonVolumeConflict, "%s: node constraint on %s skipped: no such node can reach volume %s", weaker, key, printable(c.Volume))
+		case c.Stronger == c.Weaker:
+			r.warn(reasonNodeConflict, "%s: no node can meet its own node selector and required node affinity; berth validate says why", weaker)
 		case c.Stronger == merge.NoSource:
 			r.warn(reasonOverLimit, "%s: required node affinity skipped: the combined terms are too large, or over %d", weaker, merge.MaxTerms)
 		default:

@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/berth-k8s/berth/pkg/internal/catalog"
 	"github.com/berth-k8s/berth/pkg/internal/match"
 	"github.com/berth-k8s/berth/pkg/internal/merge"
 	"github.com/berth-k8s/berth/pkg/internal/preset"
@@ -60,20 +61,35 @@ func (r *run) withoutTwin(peers match.Selector, enforced bool) (_ match.Selector
 	return append(peers, match.Requirement{Key: twin.Key, Op: match.NotEquals, Value: twin.Value}), true
 }
 
+// withoutLateKeys takes out of a template's peers the labels that its controller
+// has yet to add, and returns their keys, for matchLabelKeys. Required to be
+// absent, as in the template, they would match none of its pods.
+func (r *run) withoutLateKeys(peers match.Selector) (_ match.Selector, keys []string) {
+	if r.pod == r.object {
+		return peers, nil
+	}
+	for _, req := range peers {
+		if req.Op == match.DoesNotExist && catalog.AddedByController(req.Key) && !slices.Contains(keys, req.Key) {
+			keys = append(keys, req.Key)
+		}
+	}
+	return peers.Without(keys...), keys
+}
+
 // ownRevision scopes peers to the pod's revision, so that two replicas on two
-// nodes can roll. A template has no hash yet, so its key is returned instead,
-// for matchLabelKeys. A group spans workloads, whose hashes all differ: scoped,
-// it would keep none of them apart.
-func (r *run) ownRevision(peers match.Selector, enforced bool) (_ match.Selector, templateKey string) {
+// nodes can roll. A template has no hash yet, so its key joins the late ones
+// instead. A group spans workloads, whose hashes all differ: scoped, it would
+// keep none of them apart.
+func (r *run) ownRevision(peers match.Selector, lateKeys []string, enforced bool) (match.Selector, []string) {
 	switch key := r.top.revisionLabel(); {
-	case key == "" || r.grouped(enforced):
-		return peers, ""
+	case key == "" || r.grouped(enforced) || slices.Contains(lateKeys, key):
+		return peers, lateKeys
 	case r.object.Kind == r.top.Kind:
-		return peers.Without(key), key
+		return peers.Without(key), append(lateKeys, key)
 	case r.subject.Labels.Has(key):
-		return append(peers, match.SameAs(r.subject.Labels, key)), ""
+		return append(peers, match.SameAs(r.subject.Labels, key)), lateKeys
 	default:
-		return peers, ""
+		return peers, lateKeys
 	}
 }
 
@@ -91,7 +107,11 @@ func (r *run) addOpenItems(position int, open []merge.OpenItem) {
 		if open[i].Repels() {
 			peers, _ = r.withoutTwin(peers, s.enforced)
 		}
-		r.merge.Add(position, open[i].With(selectorJSON(peers.Without(open[i].LabelKeys...).Normalize())))
+		peers, lateKeys := r.withoutLateKeys(peers.Without(open[i].LabelKeys...))
+		for _, key := range lateKeys {
+			r.warn(reasonNoPeers, "%s: %s does not count peers by %s, which a template lacks; put it in matchLabelKeys", s.label, open[i].List(), key)
+		}
+		r.merge.Add(position, open[i].With(selectorJSON(peers.Normalize())))
 	}
 }
 

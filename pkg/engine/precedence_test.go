@@ -166,6 +166,11 @@ func TestRequiredNodeAffinity(t *testing.T) {
 			want:    `nodeSelector: {pool: pooler}`,
 			notices: []string{"NodeConflict: contradicts rule/a"},
 		},
+		"a rule that contradicts itself has no weaker side, and warns": {
+			ruleset: rule(`nodeSelector: {pool: pooler}, ` + nodeTerms(db)),
+			want:    `nodeSelector: {pool: pooler}, ` + nodeTerms(db),
+			notices: []string{"NodeConflict: rule/a: no node can meet its own"},
+		},
 		"one satisfiable term is no conflict": {
 			ruleset: rule(`nodeSelector: {pool: pooler}`),
 			spec:    nodeTerms(db, ssd),

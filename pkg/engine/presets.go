@@ -66,9 +66,10 @@ func (r *run) addPreset(ctx context.Context, p *presetInForce) error {
 		return nil
 	}
 	p.params.Options, _ = r.tuning(s.enforced)
+	peers, p.params.LabelKeys = r.withoutLateKeys(peers)
 	if !preset.Gathers(p.chosen) {
 		peers, p.params.ExcludesSelf = r.withoutTwin(peers, s.enforced)
-		peers, p.params.RevisionKey = r.ownRevision(peers, s.enforced)
+		peers, p.params.LabelKeys = r.ownRevision(peers, p.params.LabelKeys, s.enforced)
 	} else if instance := r.app.WholeInstance(); len(instance) > 0 {
 		p.params.Instance = selectorJSON(instance.Normalize())
 	}

@@ -90,6 +90,34 @@ func TestPresetsInATemplate(t *testing.T) {
 	assertNotices(t, []string{"NotForDaemonSet: onePerNode skipped"}, decision.Notices)
 }
 
+func TestATemplatesPeersNeverRuleOutItsOwnPods(t *testing.T) {
+	for _, c := range []struct {
+		kind, rule, want string
+		notices          []string
+	}{
+		{
+			kind: "Job", rule: "topologyPolicy: onePerNode, peerLabels: [tier, job-name]",
+			want: `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS, matchLabelKeys: [job-name]}]}}`,
+		},
+		{
+			kind: "Deployment", rule: "topologyPolicy: [singleZone, onePerNode], peerLabels: [tier, pod-template-hash]",
+			want: `affinity: {podAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS, matchLabelKeys: [pod-template-hash]}]},
+				podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS, matchLabelKeys: [pod-template-hash]}]}}`,
+		},
+		{
+			kind: "Job", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT}], peerLabels: [tier, job-name]",
+			want:    `topologySpreadConstraints: [{topologyKey: HOST, SOFT, WEB_PEERS}]`,
+			notices: []string{"NoPeers: does not count peers by job-name"},
+		},
+	} {
+		manifest := workload{kind: c.kind}.json(t)
+		decision, err := compile(t, "rules: [{name: a, "+c.rule+"}]").Render(t.Context(), engine.Offline{}, read(t, manifest))
+		require.NoError(t, err)
+		templateOf(t, apply(t, manifest, decision.Patch)).assertScheduling(t, c.want)
+		assertNotices(t, c.notices, decision.Notices)
+	}
+}
+
 func TestUpdates(t *testing.T) {
 	first := compile(t, `rules: [{name: a, target: template, match: {}, replace: [podAffinity],
 		nodeSelector: {pool: one}, tolerations: [{key: one}], `+nodeTerms(in("gen", "one"))+`}]`)

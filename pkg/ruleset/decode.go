@@ -84,8 +84,24 @@ func (d *decoder) object(n *yaml.Node, out reflect.Value, at *path) {
 			d.value(value, field, at.field(key.Value))
 		} else if field.Type() == reflect.TypeFor[OneOrMore[string]]() {
 			field.Set(reflect.ValueOf(OneOrMore[string]{}))
+		} else if value.Value == "" && narrows(at) {
+			d.fail(key, at.field(key.Value), "has no value; give one, or remove the field to accept any")
 		}
 	}
+}
+
+// narrows reports whether the fields at a path limit who gets or may choose
+// something, so that one left blank would open it to all.
+func narrows(at *path) bool {
+	for ; at != nil; at = at.parent {
+		if at.step == stepField && (at.name == "match" || at.name == "allow" || at.name == "appSettings") {
+			return true
+		}
+		if at.step == stepIndex {
+			break // An expression's blank values are checked against its operator.
+		}
+	}
+	return false
 }
 
 func fixForDuplicate(name string) string {

@@ -14,15 +14,22 @@ var (
 	roleKeys        = []string{"app.kubernetes.io/component", "component"}
 )
 
-// Labels that differ per pod or per revision, or that arrive late.
+// controllerKeys are the labels that a controller adds to its template's.
+var controllerKeys = []string{
+	"pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash", "pod-template-generation",
+	"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "job-name", "controller-uid",
+}
+
+// Other labels that differ per revision, or that arrive late.
 var (
-	unstableKeys = []string{
-		"pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash", "pod-template-generation",
-		"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "job-name", "controller-uid",
-		"app.kubernetes.io/version", "helm.sh/chart", "chart", "version",
-	}
-	unstablePrefixes = []string{"batch.kubernetes.io/", "topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
+	unstableKeys     = []string{"app.kubernetes.io/version", "helm.sh/chart", "chart", "version"}
+	unstablePrefixes = []string{"topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
 )
+
+// AddedByController reports whether a pod may have a label that its template lacks.
+func AddedByController(key string) bool {
+	return slices.Contains(controllerKeys, key) || strings.HasPrefix(key, "batch.kubernetes.io/")
+}
 
 func recogniseGeneric(labels match.Labels) Pod {
 	return Pod{
@@ -76,6 +83,6 @@ func genericInstance(labels match.Labels) match.Selector {
 }
 
 func isStable(key string) bool {
-	return !slices.Contains(unstableKeys, key) &&
+	return !AddedByController(key) && !slices.Contains(unstableKeys, key) &&
 		!slices.ContainsFunc(unstablePrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

@@ -105,6 +105,7 @@ func TestPositionsCountFromTheStartOfTheStream(t *testing.T) {
 
 func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 	for input, want := range map[string]string{
+		"a: {\n\tb: \"\\q\"}\n":        "2:1: invalid YAML: found unknown escape character",
 		"a:\n\tb: c\n":                 "2:1: indented with a tab; YAML needs plain spaces",
 		"a:\n  b: c\n\n\td: e\n":       "4:1: indented with a tab; YAML needs plain spaces",
 		"a:\n  - b: c\n  \td: e\n":     "3:3: indented with a tab; YAML needs plain spaces",

@@ -65,7 +65,7 @@ func explainSyntax(text []byte, err error) *Error {
 	if strings.HasPrefix(detail, "exceeded max depth") {
 		return &Error{Line: line, Column: 1, Detail: tooDeep}
 	}
-	if err := findOddIndent(text, line, strings.Contains(detail, "tab character")); err != nil {
+	if err := findOddIndent(text, line, detail); err != nil {
 		return err
 	}
 	if err := findPasted(text, line); err != nil {
@@ -97,13 +97,16 @@ func findPasted(text []byte, line int) *Error {
 // findOddIndent looks for a tab or a no-break space in the indentation of the
 // given line. When the library blames a tab, it names the line of the value
 // before it, so the search goes on from there.
-func findOddIndent(text []byte, line int, onwards bool) *Error {
+func findOddIndent(text []byte, line int, detail string) *Error {
+	onwards := strings.Contains(detail, "tab character")
+	// Between braces a tab is allowed, and the fault is some other.
+	tabAtFault := onwards || detail == "found character that cannot start any token"
 	number := 0
 	for content := range bytes.Lines(text) {
 		if number++; number < line {
 			continue
 		}
-		if match := oddIndentPattern.FindSubmatchIndex(content); match != nil {
+		if match := oddIndentPattern.FindSubmatchIndex(content); match != nil && (tabAtFault || content[match[2]] != '\t') {
 			name := "a tab"
 			if content[match[2]] != '\t' {
 				name = "a no-break space"

@@ -29,7 +29,7 @@ func Check(rulesets []ruleset.Ruleset) []ruleset.Error {
 	for _, rs := range rulesets {
 		for i, rule := range rs.Rules {
 			add(rule.Position, fmt.Sprintf("rules[%d]", i),
-				known.unknownRoles(rule.Match), neverMatches(rule.Match), evadable(rule), doesNothing(rule), fitsNoNode(rule.Placement))
+				known.unknownRoles(rule.Match), neverMatches(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule), fitsNoNode(rule.Placement))
 		}
 		for i, profile := range rs.Profiles {
 			add(profile.Position, fmt.Sprintf("profiles[%d]", i), fitsNoNode(profile.Placement))
@@ -85,6 +85,13 @@ func doesNothing(rule ruleset.Rule) []finding {
 		return nil
 	}
 	return []finding{{"", "has no placement, so it moves no pod; add one, such as nodeSelector or topologyPolicy"}}
+}
+
+func spreadsDaemonSets(rule ruleset.Rule) []finding {
+	if len(rule.TopologyPolicy) == 0 || !slices.Equal(rule.Match.Kinds, []string{"DaemonSet"}) {
+		return nil
+	}
+	return []finding{{".topologyPolicy", "never applies: each pod of a DaemonSet has only one node to go to; remove it"}}
 }
 
 func fitsNoNode(placement ruleset.Placement) []finding {

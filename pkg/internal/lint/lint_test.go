@@ -44,6 +44,9 @@ func TestCheck(t *testing.T) {
 		{"enforce: true, match: {role: a, selector: {matchLabels: {a: b}}}" + placed, ".enforce: a tenant can evade this rule, since pod labels decide its role and selector"},
 		{"enforce: true, match: {namespaces: a, selector: {}}" + placed, ""},
 
+		{"match: {kinds: DaemonSet}" + placed, ".topologyPolicy: never applies"},
+		{"match: {kinds: [DaemonSet, Job]}" + placed, ""},
+
 		{"match: {}", ": has no placement"},
 		{"dryRun: true", ""},
 

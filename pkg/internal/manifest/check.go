@@ -46,7 +46,7 @@ func (o *Object) check() *document.Error {
 		return document.ErrorAt(o.node, "%s is not a Kubernetes object; remove it, or make it a comment", document.Quote(o.node.Value))
 	}
 	if o.Kind == "" || o.APIVersion == "" {
-		if err := checkCase(o.node, ""); err != nil || len(o.node.Content) == 0 {
+		if err := checkFields(o.node, ""); err != nil || len(o.node.Content) == 0 {
 			return err
 		}
 		return document.ErrorAt(o.node, "not a Kubernetes object; it needs apiVersion and kind")
@@ -55,10 +55,10 @@ func (o *Object) check() *document.Error {
 		return err
 	}
 	if o.IsNamespace() {
-		return checkCase(o.node, "")
+		return checkFields(o.node, "")
 	}
 	if _, known := podPaths[document.Type{APIVersion: o.APIVersion, Kind: o.Kind}]; known {
-		return checkCase(o.node, "")
+		return checkFields(o.node, "")
 	}
 	var kinds []string
 	for known := range podPaths {
@@ -89,7 +89,7 @@ func (o *Object) checkOneObject() *document.Error {
 	return nil
 }
 
-func checkCase(n *yaml.Node, field string) *document.Error {
+func checkFields(n *yaml.Node, field string) *document.Error {
 	names := readFields[field]
 	if names == nil {
 		return nil
@@ -102,9 +102,27 @@ func checkCase(n *yaml.Node, field string) *document.Error {
 		if key.Value != names[i] {
 			return document.ErrorAt(key, "%s has the wrong letter case; write %q", document.Quote(key.Value), names[i])
 		}
-		if err := checkCase(value, key.Value); err != nil {
+		if err := checkShape(key, value); err != nil {
+			return err
+		}
+		if err := checkFields(value, key.Value); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// checkShape takes one of readFields.
+func checkShape(key, value *yaml.Node) *document.Error {
+	want, fix := yaml.MappingNode, "a mapping; write {key: value}"
+	switch key.Value {
+	case "apiVersion", "kind", "name", "namespace", "nodeName":
+		want, fix = yaml.ScalarNode, "a string"
+	case "tolerations", "topologySpreadConstraints", "ownerReferences":
+		want, fix = yaml.SequenceNode, `a list; write [...], or start each item with "- "`
+	}
+	if value.Kind == want || document.IsNull(value) {
+		return nil
+	}
+	return document.ErrorAt(key, "%s must be %s", key.Value, fix)
 }

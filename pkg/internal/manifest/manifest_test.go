@@ -57,6 +57,8 @@ func TestParseNamesTheLineAndTheFix(t *testing.T) {
 		"apiVersion: Batch/v1\nkind: CronJobs": "in.yaml:1:1: no such type; did you mean apiVersion: batch/v1 and kind: CronJob?",
 		"apiVersion: apps/v1\nkind: Deployment\nspec:\n  template:\n    spec:\n      nodeselector: {}\n": `in.yaml:6:7: "nodeselector" has the wrong letter case; write "nodeSelector"`,
 		podHeader + "metadata: {name: a}\n" + podHeader + "metadata: {name: b}\n":                        `in.yaml:6:1: metadata is also on line 3; put "---" between two objects`,
+		podHeader + "spec:\n  tolerations:\n    key: a\n":                                                `in.yaml:4:3: tolerations must be a list; write [...], or start each item with "- "`,
+		podHeader + "spec:\n  nodeSelector: [a]\n":                                                       "in.yaml:4:3: nodeSelector must be a mapping; write {key: value}",
 		podHeader + "---\nspec:\n\thostname: a\n":                                                        "in.yaml:5:1: indented with a tab; YAML needs plain spaces",
 	} {
 		_, err := Parse("in.yaml", []byte(input))

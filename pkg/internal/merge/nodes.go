@@ -13,7 +13,8 @@ const maxOwnKeys = 32
 
 // Conflict is a source's requirements on a key, left out of the result.
 type Conflict struct {
-	// Weaker gave way to Stronger, or to Volume if that is NoSource.
+	// Weaker gave way to Stronger, or to Volume if that is NoSource. A source
+	// that contradicts itself is both, and nothing of it is left out.
 	Weaker, Stronger int
 	Volume           string
 	// Key is empty if all its affinity went for yielding too many terms.
@@ -35,6 +36,9 @@ func (m *Merge) resolveNodes(volumes []Volume) error {
 	for source := m.sources - 1; source >= 0; source-- {
 		m.overrideSelector(source, &held)
 		wanted := m.constraintOf(source, keys)
+		if source != m.own && wanted.terms != nil && len(wanted.options(keys, make([]*term, 0, 4))) == 0 {
+			m.Conflicts = append(m.Conflicts, Conflict{Weaker: source, Stronger: source})
+		}
 		if conflicting := conflictingKeys(&held, &wanted, keys); conflicting != nil {
 			for _, key := range conflicting {
 				m.giveUp(key, Conflict{Weaker: source, Stronger: m.strongestOn(key)})

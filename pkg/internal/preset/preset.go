@@ -71,8 +71,8 @@ type Params struct {
 	// Peers and Instance are label selectors, as canonical JSON. Only the
 	// presets that gather use Instance, and it may be nil.
 	Peers, Instance []byte
-	// RevisionKey, if set, scopes the peers to a template's own revision.
-	RevisionKey string
+	// LabelKeys narrows a template's peers by labels that only its pods have.
+	LabelKeys []string
 	// ExcludesSelf says that Peers does not match the pod.
 	ExcludesSelf bool
 	// NodePreset is the preset in force at the node level, if any.
@@ -93,20 +93,20 @@ func Append(items []merge.Item, p ruleset.Preset, params *Params) []merge.Item {
 		}
 		if params.Zoneless && (params.NodePreset == "" || params.NodePreset == ruleset.PreferSpreadAcrossNodes) {
 			// The scheduler ignores all soft constraints on a node that lacks one's key.
-			items = append(items, params.term(merge.AntiPreferred, params.Peers, params.NodeKey))
+			items = append(items, term(merge.AntiPreferred, params.Peers, params.LabelKeys, params.NodeKey))
 		}
 		return items
 	case ruleset.PreferSpreadAcrossNodes:
 		return params.appendSpread(items, params.NodeKey, hard, 0)
 	case ruleset.PreferOnePerNode:
-		return append(items, params.term(choose(hard, merge.AntiRequired, merge.AntiPreferred), params.Peers, params.NodeKey))
+		return append(items, term(choose(hard, merge.AntiRequired, merge.AntiPreferred), params.Peers, params.LabelKeys, params.NodeKey))
 	case ruleset.PreferSingleZone:
-		items = append(items, params.term(choose(hard, merge.PodRequired, merge.PodPreferred), params.Peers, params.ZoneKey))
+		items = append(items, term(choose(hard, merge.PodRequired, merge.PodPreferred), params.Peers, params.LabelKeys, params.ZoneKey))
 		if params.Instance == nil {
 			return items
 		}
 		// Only preferred, or a pooler that came first could strand its database.
-		return append(items, params.term(merge.PodPreferred, params.Instance, params.ZoneKey))
+		return append(items, term(merge.PodPreferred, params.Instance, nil, params.ZoneKey))
 	default:
 		return items
 	}
@@ -125,7 +125,7 @@ func (p *Params) appendSpread(items []merge.Item, key string, hard bool, minDoma
 
 // spread and term write members in order of name, which makes them canonical.
 func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
-	b := p.appendPeers(make([]byte, 0, len(p.Peers)+144), p.Peers)
+	b := appendPods(make([]byte, 0, len(p.Peers)+144), p.Peers, p.LabelKeys)
 	b = strconv.AppendInt(append(b, `,"maxSkew":`...), int64(p.MaxSkew), 10)
 	if hard && minDomains > 0 {
 		b = strconv.AppendInt(append(b, `,"minDomains":`...), int64(minDomains), 10)
@@ -140,25 +140,29 @@ func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
 	return merge.Item{List: merge.Spread, Canonical: true, Key: key, Value: when, JSON: append(b, '}')}
 }
 
-func (p *Params) term(list merge.List, selector []byte, key string) merge.Item {
+func term(list merge.List, selector []byte, labelKeys []string, key string) merge.Item {
 	weighted := list == merge.PodPreferred || list == merge.AntiPreferred
 	b := make([]byte, 0, len(selector)+112)
 	if weighted {
 		b = append(b, `{"podAffinityTerm":`...)
 	}
-	b = append(rawjson.AppendString(append(p.appendPeers(b, selector), `,"topologyKey":`...), key), '}')
+	b = append(rawjson.AppendString(append(appendPods(b, selector, labelKeys), `,"topologyKey":`...), key), '}')
 	if weighted {
 		b = append(b, `,"weight":100}`...)
 	}
 	return merge.Item{List: list, Canonical: true, Key: key, JSON: b}
 }
 
-func (p *Params) appendPeers(b, selector []byte) []byte {
+func appendPods(b, selector []byte, labelKeys []string) []byte {
 	b = append(append(b, `{"labelSelector":`...), selector...)
-	if p.RevisionKey != "" {
-		b = append(rawjson.AppendString(append(b, `,"matchLabelKeys":[`...), p.RevisionKey), ']')
+	if len(labelKeys) == 0 {
+		return b
 	}
-	return b
+	b = append(b, `,"matchLabelKeys":[`...)
+	for _, key := range labelKeys {
+		b = rawjson.AppendString(rawjson.AppendComma(b), key)
+	}
+	return append(b, ']')
 }
 
 func choose[T any](hard bool, ifHard, ifSoft T) T {
