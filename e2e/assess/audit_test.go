@@ -2,6 +2,7 @@ package assess
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,6 +50,7 @@ spec:
     metadata: {labels: {app: agent}}
     spec: {containers: [{name: main, image: example.invalid/app}]}
 `
+	restart   = `{"spec": {"template": {"metadata": {"annotations": {"restarted": "yes"}}}}}`
 	keyedRule = `{name: web, match: {application: web}, topologyPolicy: onePerNode,
   topologySpreadConstraints: [{topologyKey: pool, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, matchLabelKeys: [pod-template-hash]}],
   affinity: {podAntiAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: {topologyKey: pool, mismatchLabelKeys: [pod-template-hash]}}]}}}`
@@ -61,10 +63,11 @@ func TestAuditNamesWhatWasMadeWhileBerthWasDown(t *testing.T) {
 		"{name: all, match: {}, nodeSelector: {pool: main}}",
 		"{name: db, match: {application: db}, topologyPolicy: spreadAcrossZones}",
 		"{name: leader, match: {selector: {matchLabels: {leader: 'yes'}}}, tolerations: [{key: leader, operator: Exists}]}",
+		"{name: replica, match: {selector: {matchLabels: {state: replica}}}, tolerations: [{key: replica, operator: Exists}]}",
 		"{name: agents, match: {kinds: DaemonSet}, tolerations: [{key: agent, operator: Exists}]}",
 	))
 	s.namespace("up")
-	s.apply("up", webAndAgent+statefulSet("db", 3, "zonal"))
+	s.apply("up", webAndAgent+strings.Replace(statefulSet("db", 3, "zonal"), "{labels: {app: db", "{labels: {state: replica, app: db", 1))
 	pinned := controlplane.NewPod("pinned", nil)
 	pinned.Spec.NodeName = "main-a1"
 	pods := cluster.Client.CoreV1().Pods("up")
@@ -72,6 +75,9 @@ func TestAuditNamesWhatWasMadeWhileBerthWasDown(t *testing.T) {
 	require.NoError(t, err)
 	s.bound("up", 10)
 	_, err = pods.Patch(t.Context(), "db-0", types.MergePatchType, []byte(`{"metadata": {"labels": {"leader": "yes"}}}`), metav1.PatchOptions{FieldManager: "patroni"})
+	require.NoError(t, err)
+	// An overwritten label, as at a failover: its template still has the one that the rule matches.
+	_, err = pods.Patch(t.Context(), "db-1", types.MergePatchType, []byte(`{"metadata": {"labels": {"state": "primary"}}}`), metav1.PatchOptions{FieldManager: "patroni"})
 	require.NoError(t, err)
 	s.requireClean("up", 7)
 
@@ -98,7 +104,6 @@ func TestAuditNamesWhatWasMadeWhileBerthWasDown(t *testing.T) {
 	assert.Contains(t, s.run("", "explain", "-n", "down", "cache-0").stdout, "If made again it would get\n  + nodeSelector: pool=main")
 
 	s.startBerth()
-	const restart = `{"spec": {"template": {"metadata": {"annotations": {"restarted": "yes"}}}}}`
 	_, err = cluster.Client.AppsV1().DaemonSets("down").Patch(t.Context(), "agent", types.MergePatchType, []byte(restart), metav1.PatchOptions{})
 	require.NoError(t, err)
 	s.deletePods("down")

@@ -1,6 +1,7 @@
 package assess
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 )
@@ -19,6 +22,7 @@ type planReport struct {
 	KeptConfigMaps    []string
 	Effects           []struct {
 		Name     string
+		Notices  []struct{ Reason string }
 		Stranded *struct{ Pods []string }
 	}
 }
@@ -102,6 +106,39 @@ Pending: 0 of 5 nodes pass all its constraints
 	assert.Equal(t, []int{0, 0, len(cases)}, []int{code, plan.Stranded, plan.Changed}, "taking the rules back strands nobody")
 }
 
+func TestOnlyTheRolloutThatPlanWarnsOfStalls(t *testing.T) {
+	s := newStage(t, controlplane.Pool{Name: "main", Zones: []string{"a"}}.Nodes()...)
+	s.namespace("roll")
+	web, _, _ := strings.Cut(strings.Replace(webAndAgent, "replicas: 3", "replicas: 1", 1), "---")
+	s.apply("roll", web+"---"+strings.ReplaceAll(web, "web", "api"))
+	s.bound("roll", 2)
+	rules := rulesetOf(
+		"{name: web, match: {application: web}, topologyPolicy: onePerNode}",
+		"{name: api, match: {application: api}, affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: pool}]}}}",
+	)
+	plan, _ := report[planReport](s, rules, "plan", "-n", "roll", "--rules", "-")
+	var notices []string
+	for _, effect := range plan.Effects {
+		notices = append(notices, fmt.Sprint(effect.Name, effect.Notices))
+	}
+	require.Equal(t, []string{"api[{StalledRollout}]", "web[]"}, notices)
+
+	s.setRules(rules)
+	for _, name := range []string{"api", "web"} {
+		_, err := cluster.Client.AppsV1().Deployments("roll").Patch(t.Context(), name, types.MergePatchType, []byte(restart), metav1.PatchOptions{})
+		require.NoError(t, err)
+	}
+	require.NoError(t, cluster.WaitRolledOut(t.Context(), "roll", "web"))
+	s.eventually(func() error {
+		for _, pod := range s.pods("roll") {
+			if pod.Labels["app"] == "api" && len(pod.Status.Conditions) > 0 && pod.Status.Conditions[0].Reason == corev1.PodReasonUnschedulable {
+				return nil
+			}
+		}
+		return errors.New("no pod of api is unschedulable")
+	})
+}
+
 func TestAFileOfConfigMapsLeavesTheOthersInForce(t *testing.T) {
 	s := newStage(t, controlplane.Pool{Name: "main", Zones: []string{"a"}}.Nodes()...)
 	rule := rulesetOf("{name: main, match: {}, nodeSelector: {pool: main}}")
@@ -115,6 +152,7 @@ func TestAFileOfConfigMapsLeavesTheOthersInForce(t *testing.T) {
 	assert.Contains(t, plan("other", rulesetOf()).stdout, "0 would change and 0 would be stranded.\nConfigMaps that stay in force beside the file: rules.")
 	assert.Contains(t, plan("rules", rulesetOf()).stdout, "- nodeSelector: pool=main")
 	assert.Contains(t, plan("other", rulesetOf(), "--prune=true").stdout, "- nodeSelector: pool=main")
+	assert.Contains(t, plan("rules, namespace: overlay", rule).stderr, `Berth would ignore this ConfigMap in namespace "overlay"`)
 	clash := plan("other", rule)
 	assert.Equal(t, 1, clash.code)
 	assert.Contains(t, clash.stderr, "add --prune")

@@ -192,6 +192,9 @@ func (c *connection) snapshot(kinds ...string) (*assess.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := assess.RestoreLabels(subjects, c.list); err != nil {
+		return nil, err
+	}
 	defer c.progress.clear()
 	facts, err := c.client.Snapshot(c.ctx, c.mode, c.scan())
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
@@ -144,7 +145,9 @@ func (o *explainOptions) fromCluster(c *connection) (explainer, *cluster.Facts, 
 	} else {
 		var inForce cluster.InForce
 		inForce, err = c.readRules()
-		rulesets = inForce.Rulesets()
+		if rulesets = inForce.Rulesets(); apierrors.IsForbidden(err) {
+			err = fmt.Errorf("%w\nThe rules are in those ConfigMaps; ask for access to them, or name a copy with --rules FILE", err)
+		}
 	}
 	if err != nil {
 		return explainer{}, nil, err
@@ -172,6 +175,9 @@ func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]expla
 	}
 	subject, err := new(assess.Reader).Read(stored)
 	if err != nil {
+		return nil, err
+	}
+	if err := assess.RestoreLabels([]*assess.Subject{subject}, c.list); err != nil {
 		return nil, err
 	}
 	e, facts, err := o.fromCluster(c)

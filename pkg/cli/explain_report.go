@@ -89,7 +89,7 @@ func (p page) explain(r *explainReport, allMisses bool) {
 		p.section(fmt.Sprintf("Pending: %d of %s pass all its constraints", o.Fitting, counted(o.Nodes, "node")))
 		p.obstacles(1, *o)
 		if o.Fitting > 0 {
-			p.line(1, nil, "So look for another cause, such as free CPU or an unbound claim: kubectl describe pod -n %s %s", r.Namespace, r.Name)
+			p.line(1, nil, "So look for another cause, such as free CPU, an unbound claim or a scheduling gate: kubectl describe pod -n %s %s", r.Namespace, r.Name)
 		}
 	}
 }
@@ -108,7 +108,7 @@ func (p page) identity(r *explainReport) {
 		{"peers", assess.SelectorText(r.Peers)},
 		{"owner", r.Owner},
 		{"node", r.Node},
-		{"added later", strings.Join(r.LaterLabels, ", ")},
+		{"set later", strings.Join(r.LaterLabels, ", ")},
 	} {
 		if row[1] != "" {
 			p.line(1, nil, "%-12s %s", row[0], row[1])

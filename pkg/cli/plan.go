@@ -60,7 +60,7 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 	if o.rules == "" {
 		return usageErrorf("name the proposed rules with --rules FILE")
 	}
-	file, err := readProposal(cmd, o.rules)
+	file, err := readProposal(cmd, o.rules, o.mode.Namespace)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ type proposal struct {
 	configMaps map[string][]ruleset.Ruleset
 }
 
-func readProposal(cmd *cobra.Command, name string) (proposal, error) {
+func readProposal(cmd *cobra.Command, name, berthNamespace string) (proposal, error) {
 	source, data, err := readInput(cmd, name)
 	if err != nil {
 		return proposal{}, err
@@ -137,6 +137,10 @@ func readProposal(cmd *cobra.Command, name string) (proposal, error) {
 			var cm corev1.ConfigMap
 			if err := json.Unmarshal(object.JSON(), &cm); err != nil {
 				return proposal{}, fmt.Errorf("%s: %w", object.Position, err)
+			}
+			if cm.Namespace != "" && cm.Namespace != berthNamespace {
+				warn(cmd, fmt.Sprintf("%s: Berth would ignore this ConfigMap in namespace %.63q; it is planned as though it were in %s",
+					object.Position, cm.Namespace, berthNamespace))
 			}
 			if p.configMaps[cm.Name], err = ruleset.ParseConfigMap(&cm); err != nil {
 				return proposal{}, err

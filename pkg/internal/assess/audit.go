@@ -1,6 +1,7 @@
 package assess
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -34,6 +35,8 @@ type Finding struct {
 	fit     *nodeFit
 	// managed is set if an operator compares its template.
 	managed bool
+	// misfits counts the pods that would find no node if all were made again.
+	misfits int
 }
 
 // Audit finds the pods that would be placed otherwise if made today, and the
@@ -44,14 +47,10 @@ func Audit(ctx context.Context, snapshot *Snapshot, rules *Rules) (*AuditReport,
 	for _, subjects := range snapshot.namespaces() {
 		a := auditor{
 			facts: snapshot.Facts, layout: newLayout(nodes, subjects),
-			rules: rules, findings: map[Workload]*Finding{}, checked: map[group]bool{},
+			rules: rules, findings: map[Workload]*Finding{}, findingOf: make([]*Finding, len(subjects)), checked: map[group]bool{},
 		}
-		for i, s := range subjects {
-			if s.isPod() || s.Object.Kind == kindDaemonSet {
-				if err := a.audit(ctx, i); err != nil {
-					return nil, err
-				}
-			}
+		if err := a.auditAll(ctx); err != nil {
+			return nil, err
 		}
 		for _, f := range a.findings {
 			report.Workloads++
@@ -73,7 +72,26 @@ type auditor struct {
 	rules    *Rules
 	judge    judge
 	findings map[Workload]*Finding
-	checked  map[group]bool
+	// findingOf is by position. It is nil for a pod that Berth leaves alone.
+	findingOf []*Finding
+	checked   map[group]bool
+	breaches  []foundBreach
+}
+
+func (a *auditor) auditAll(ctx context.Context) error {
+	for i, s := range a.pods {
+		if s.isPod() || s.Object.Kind == kindDaemonSet {
+			if err := a.audit(ctx, i); err != nil {
+				return err
+			}
+		}
+	}
+	// A group may span workloads. The one with a pod to move answers for it.
+	for _, b := range a.breaches {
+		f := cmp.Or(a.findingOf[b.move], b.foundIn)
+		f.Breaches = append(f.Breaches, b.Breach)
+	}
+	return a.tryReplacements(ctx)
 }
 
 func (a *auditor) audit(ctx context.Context, position int) error {
@@ -106,7 +124,7 @@ func (a *auditor) audit(ctx context.Context, position int) error {
 	if !subject.isPod() {
 		return nil
 	}
-	f.pods = append(f.pods, position)
+	f.pods, a.findingOf[position] = append(f.pods, position), f
 	return a.checkPresets(ctx, f, subject, intended.outcome)
 }
 

@@ -71,6 +71,15 @@ func TestAuditPassesARightlyPlacedPod(t *testing.T) {
 			},
 		},
 		"it gained a label that a rule matches": {rules: "match: {selector: {matchLabels: {leader: 'yes'}}}, nodeSelector: {zone: a}", later: gainLabel},
+		"a failover overwrote a label of its template": {
+			rules: "match: {selector: {matchLabels: {app: db}}}, nodeSelector: {zone: a}",
+			later: func(w *world, pod *corev1.Pod) {
+				set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}}
+				set.Spec.Template.Labels = map[string]string{"app": "db"}
+				w.objects = append(w.objects, set)
+				pod.Labels["app"], pod.ManagedFields = "primary", managedBy(`{"f:spec": {"f:containers": {}}}`, labeller)
+			},
+		},
 		"it has no owner, and gained such a label": {
 			rules: "match: {selector: {matchLabels: {leader: 'yes'}}}, nodeSelector: {zone: a}",
 			later: func(w *world, pod *corev1.Pod) {
@@ -142,6 +151,29 @@ func TestTheRemedyMindsVolumes(t *testing.T) {
 	assert.Contains(t, w.audit(policy)[0].Remedy, "kubectl delete pod -n shop db-0")
 	w.bind("db-0", "a")
 	assert.Contains(t, w.audit(policy)[0].Remedy, "its volume ties db-1")
+}
+
+func TestNoRemedyReplacesAPodThatWouldFitNoNode(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	w.runSet(w.policy(), "db", "", "a1 a1")
+	w.bind("db-0", "a")
+	w.bind("db-1", "a")
+	assert.Contains(t, w.audit(w.policy("topologyPolicy: spreadAcrossZones, enforce: true"))[0].Remedy, "replace no pod yet, since 1 of 2")
+	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: hdd}"))[0].Remedy, "replace no pod yet, since 2 of 2")
+	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: ssd}"))[0].Remedy, "kubectl delete pod")
+}
+
+func TestASharedBreachGoesToTheWorkloadWithAPodToMove(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	policy := w.policy("topologyPolicy: spreadAcrossZones")
+	for i, app := range []string{"even", "crowded", "crowded", "crowded"} {
+		pod := w.replica(app, i, "")
+		pod.Labels["berth.dev/group"] = "both"
+		w.run(policy, pod, map[string]string{"even": "a1", "crowded": "b1"}[app])
+	}
+	findings := w.audit(policy)
+	require.Len(t, findings, 1)
+	assert.Equal(t, "crowded", findings[0].Name)
 }
 
 func TestAGroupOfVMsCountsEachOnce(t *testing.T) {

@@ -33,6 +33,14 @@ type Domain struct {
 	Pods int    `json:"pods"`
 }
 
+// foundBreach waits until every pod has its finding.
+type foundBreach struct {
+	Breach
+	foundIn *Finding
+	// move is the position of Move.
+	move int
+}
+
 type group struct {
 	preset             ruleset.Preset
 	topologyKey, peers string
@@ -58,7 +66,9 @@ func (a *auditor) checkPresets(ctx context.Context, f *Finding, subject *Subject
 		if detail == "" {
 			continue
 		}
-		breach := Breach{Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: detail, Domains: c.domains(p.Form.ZoneLevel())}
+		breach := foundBreach{foundIn: f, Breach: Breach{
+			Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: detail, Domains: c.domains(p.Form.ZoneLevel()),
+		}}
 		// A pod with no volume is the easiest to move.
 		for _, position := range slices.Backward(surplus) {
 			volumes, err := a.nodes.volumeFilters(ctx, a.facts, a.pods[position])
@@ -66,10 +76,10 @@ func (a *auditor) checkPresets(ctx context.Context, f *Finding, subject *Subject
 				return err
 			}
 			if tied := c.confines(passing(a.nodes.every, volumes)) && len(volumes) > 0; breach.Move == "" || breach.Tied && !tied {
-				breach.Move, breach.Tied = a.pods[position].Object.Name, tied
+				breach.move, breach.Move, breach.Tied = position, a.pods[position].Object.Name, tied
 			}
 		}
-		f.Breaches = append(f.Breaches, breach)
+		a.breaches = append(a.breaches, breach)
 	}
 	return nil
 }

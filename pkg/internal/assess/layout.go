@@ -15,6 +15,8 @@ type layout struct {
 	pods    []*Subject
 	nodeOf  []int
 	byLabel map[match.Label][]int
+	// recreated holds the workloads whose pods all end before a new one starts.
+	recreated map[Workload]bool
 
 	tallies map[tallyKey][]*tally
 	// countedIn holds the tallies that each pod's moves must update.
@@ -27,10 +29,13 @@ type layout struct {
 func newLayout(nodes *nodeIndex, subjects []*Subject) *layout {
 	l := &layout{
 		nodes: nodes, pods: subjects, nodeOf: make([]int, len(subjects)), byLabel: map[match.Label][]int{},
-		tallies: map[tallyKey][]*tally{}, countedIn: make([][]*tally, len(subjects)),
+		recreated: map[Workload]bool{}, tallies: map[tallyKey][]*tally{}, countedIn: make([][]*tally, len(subjects)),
 	}
 	for i, s := range subjects {
 		l.nodeOf[i] = nodes.find(s.Node)
+		if s.rollout == allAtOnce {
+			l.recreated[s.workload()] = true
+		}
 		for _, label := range s.labels {
 			l.byLabel[label] = append(l.byLabel[label], i)
 		}

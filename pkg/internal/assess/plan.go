@@ -114,8 +114,12 @@ func (p *planner) plan(ctx context.Context, today, proposed, none *Rules) error 
 	}
 
 	l := newLayout(p.nodes, p.subjects)
+	stalled, err := p.stalledRollouts(ctx, l, today, proposed)
+	if err != nil {
+		return err
+	}
 	stranded, err := l.strand(ctx, p.facts, demands)
-	if len(stranded) == 0 {
+	if err != nil {
 		return err
 	}
 	for _, a := range stranded {
@@ -126,6 +130,14 @@ func (p *planner) plan(ctx context.Context, today, proposed, none *Rules) error 
 		if subject.isPod() {
 			effect.Stranded.Pods = append(effect.Stranded.Pods, subject.Object.Name)
 		}
+	}
+	for _, effect := range stalled {
+		if effect.Stranded == nil {
+			effect.Notices = append(effect.Notices, stalledRollout)
+		}
+	}
+	if len(stranded) == 0 {
+		return nil
 	}
 	if err := p.blame(ctx, today, demands); err != nil {
 		return err

@@ -2,6 +2,7 @@ package assess
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
 )
 
@@ -129,6 +132,64 @@ func TestPlanTakesTheTemplateWhereNoPodSpeaks(t *testing.T) {
 	}
 	assert.Equal(t, []string{"CronJob[] true", "StatefulSet[db-0] true"}, summary("nodeSelector: {zone: z}"))
 	assert.Equal(t, []string{"DaemonSet[] false"}, summary("match: {kinds: DaemonSet}, nodeSelector: {zone: a}"))
+}
+
+func TestPlanMindsTheVolumeOfAStatefulSetScaledToZero(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	w.objects = append(w.objects, &appsv1.StatefulSet{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"},
+		Spec: appsv1.StatefulSetSpec{
+			Replicas: new(int32(0)), VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}},
+		},
+	})
+	proposed := w.policy("nodeSelector: {zone: b}, enforce: true")
+	assert.Zero(t, w.plan(w.policy(), proposed).Stranded)
+	w.bind("data-db-0", "a")
+	assert.Equal(t, 1, w.plan(w.policy(), proposed).Stranded)
+}
+
+func TestPlanFollowsADeploymentsStrategy(t *testing.T) {
+	const (
+		apart    = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}"
+		moveZone = "topologyPolicy: singleZone, nodeSelector: {zone: b}"
+	)
+	rolling := func(unavailable string) appsv1.DeploymentStrategy {
+		return appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{
+			MaxUnavailable: new(intstr.Parse(unavailable)), MaxSurge: new(intstr.Parse("25%")),
+		}}
+	}
+	for _, test := range []struct {
+		strategy          appsv1.DeploymentStrategy
+		today, rule, pods string
+		stalls            bool
+		stranded          int
+	}{
+		{strategy: rolling("25%"), rule: apart, pods: "a1 b1", stalls: true},
+		{strategy: rolling("1"), rule: apart, pods: "a1 b1"},
+		{strategy: rolling("25%"), today: apart, rule: apart + ", nodeSelector: {disk: ssd}", pods: "a1 b1"},
+		{strategy: rolling("25%"), rule: "topologyPolicy: onePerNode", pods: "a1 b1"},
+		{strategy: rolling("25%"), rule: moveZone, pods: "a1", stalls: true},
+		{strategy: rolling("25%"), rule: moveZone, pods: "a1 a1", stranded: 2},
+		{strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}, rule: moveZone, pods: "a1 a1"},
+	} {
+		w := newWorld(t, "a1 b1")
+		pods := w.runSet(w.policy(test.today), "web", "", test.pods)
+		for _, pod := range pods {
+			pod.Labels["pod-template-hash"] = "1"
+			pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "ReplicaSet", "web-1"
+		}
+		deployment := &appsv1.Deployment{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
+			Spec:       appsv1.DeploymentSpec{Replicas: new(int32(len(pods))), Strategy: test.strategy},
+		}
+		deployment.Spec.Template.Labels = map[string]string{"app": "web"}
+		w.objects = append(w.objects, deployment)
+
+		report := w.plan(w.policy(test.today), w.policy(test.rule))
+		require.Len(t, report.Effects, 1)
+		assert.Equal(t, test.stalls, slices.Contains(report.Effects[0].Notices, stalledRollout), "%+v", test)
+		assert.Equal(t, test.stranded, strandedPods(report), "%+v", test)
+	}
 }
 
 // With one pod a node and a skew of 1, every zone holds at most one more than the smallest can.

@@ -35,10 +35,15 @@ func (r *Reader) Read(stored runtime.Object) (*Subject, error) {
 	case *corev1.Pod:
 		return r.readPod(o)
 	case *appsv1.Deployment:
-		return r.readWorkload(apps.WithKind("Deployment"), &o.ObjectMeta, &o.Spec.Template)
+		s, err := r.readWorkload(apps.WithKind("Deployment"), &o.ObjectMeta, &o.Spec.Template)
+		if err == nil {
+			s.rollout = rolloutOf(&o.Spec)
+		}
+		return s, err
 	case *appsv1.ReplicaSet:
 		return r.readWorkload(apps.WithKind("ReplicaSet"), &o.ObjectMeta, &o.Spec.Template)
 	case *appsv1.StatefulSet:
+		addFirstClaims(o)
 		return r.readWorkload(apps.WithKind("StatefulSet"), &o.ObjectMeta, &o.Spec.Template)
 	case *appsv1.DaemonSet:
 		return r.readWorkload(apps.WithKind(kindDaemonSet), &o.ObjectMeta, &o.Spec.Template)
@@ -48,6 +53,21 @@ func (r *Reader) Read(stored runtime.Object) (*Subject, error) {
 		return r.readWorkload(batch.WithKind("CronJob"), &o.ObjectMeta, &o.Spec.JobTemplate.Spec.Template)
 	default:
 		return nil, fmt.Errorf("a %T has no pods", stored)
+	}
+}
+
+// addFirstClaims gives a StatefulSet that is scaled to zero its first pod's
+// claims, which outlive that pod.
+func addFirstClaims(set *appsv1.StatefulSet) {
+	if set.Spec.Replicas == nil || *set.Spec.Replicas > 0 {
+		return
+	}
+	spec := &set.Spec.Template.Spec
+	for i := range set.Spec.VolumeClaimTemplates {
+		name := fmt.Sprintf("%s-%s-%d", set.Spec.VolumeClaimTemplates[i].Name, set.Name, orZero(set.Spec.Ordinals).Start)
+		spec.Volumes = append(spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
+		}})
 	}
 }
 

@@ -17,9 +17,40 @@ func (a *auditor) isManaged(ctx context.Context, subject *Subject, owner engine.
 	return workload != nil && workload.Controller.Name != "", err
 }
 
+// tryReplacements makes the pods of each finding again, as a plan does, so that
+// no remedy takes a workload down.
+func (a *auditor) tryReplacements(ctx context.Context) error {
+	var demands []demand
+	for i, f := range a.findingOf {
+		if f == nil || len(f.Missed)+len(f.Outdated) == 0 {
+			continue
+		}
+		v, err := a.judge.decide(ctx, a.rules, a.facts, a.pods[i])
+		if err != nil {
+			return err
+		}
+		if demands == nil {
+			demands = make([]demand, len(a.pods))
+		}
+		demands[i] = demandOf(v)
+	}
+	if demands == nil {
+		return nil
+	}
+	stranded, err := newLayout(a.nodes, a.pods).strand(ctx, a.facts, demands)
+	for _, misfit := range stranded {
+		a.findingOf[misfit.position].misfits++
+	}
+	return err
+}
+
 // remedy says what would clear the finding. A restart edits the template, which
 // an operator would fight over; but only that reaches a DaemonSet.
 func (f *Finding) remedy() string {
+	if f.misfits > 0 {
+		return fmt.Sprintf("replace no pod yet, since %d of %d would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)",
+			f.misfits, len(f.pods))
+	}
 	var pod string
 	if changes := slices.Concat(f.Missed, f.Outdated); len(changes) > 0 && len(changes[0].Pods) > 0 {
 		pod = changes[0].Pods[0]

@@ -76,7 +76,9 @@ func (l *layout) strand(ctx context.Context, facts engine.Facts, demands []deman
 		}
 		if subject.isPod() && (subject.Node == "" || d.changed) {
 			a.constraints = l.constraintsOf(subject, d.placement)
-			l.anchor(a)
+			if !l.recreated[d.workload] {
+				l.anchor(a)
+			}
 			moving = append(moving, a)
 		} else if a.choices == 0 {
 			stranded = append(stranded, a)

@@ -86,6 +86,36 @@ func historyOf(pod *corev1.Pod) history {
 	return h
 }
 
+// RestoreLabels gives pods back the labels that were overwritten after their
+// creation, as a role is at a failover. Managed fields cannot tell those from
+// added ones, so it takes them from the controllers' templates. list is called
+// only for the kinds that this needs.
+func RestoreLabels(subjects []*Subject, list func(kinds ...string) ([]*Subject, error)) error {
+	var kinds []string
+	relabelled := map[Workload][]*Subject{}
+	for _, s := range subjects {
+		owner := s.Object.Controller
+		if len(s.LaterLabels) > 0 && slices.Contains([]string{"ReplicaSet", "StatefulSet", "Job"}, owner.Kind) {
+			controller := Workload{s.Object.Namespace, owner.Kind, owner.Name}
+			relabelled[controller] = append(relabelled[controller], s)
+			if !slices.Contains(kinds, owner.Kind) {
+				kinds = append(kinds, owner.Kind)
+			}
+		}
+	}
+	controllers, err := list(kinds...)
+	for _, controller := range controllers {
+		for _, pod := range relabelled[controller.workload()] {
+			for _, key := range pod.LaterLabels {
+				if value, found := controller.labels.Lookup(key); found {
+					pod.Object.Labels = pod.Object.Labels.With(key, value)
+				}
+			}
+		}
+	}
+	return err
+}
+
 // ownedFields is the part of a field set that history reads. The API server
 // wrote it, so it decodes.
 type ownedFields struct {

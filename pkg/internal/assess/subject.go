@@ -20,8 +20,8 @@ type Subject struct {
 	Object *engine.Object
 	// Node is where a pod is bound, if it is.
 	Node string
-	// LaterLabels are the keys that a pod got after its creation. Object lacks
-	// them if a controller would make it again.
+	// LaterLabels are the keys that were written after a pod's creation. If a
+	// controller would make it again, Object has them only from RestoreLabels.
 	LaterLabels []string
 	// Ended is set for a pod that has finished or is being deleted.
 	Ended bool
@@ -29,7 +29,8 @@ type Subject struct {
 	// labels are the present ones, which the scheduler counts it by.
 	labels engine.Labels
 	// fields is the same for pods whose scheduling fields are.
-	fields digest
+	fields  digest
+	rollout rollout
 }
 
 // Workload names a topmost owner, or a pod that has none.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -129,6 +130,9 @@ func (w *world) snapshot() *Snapshot {
 		require.NoError(w.t, err)
 		snapshot.Subjects = append(snapshot.Subjects, subject)
 	}
+	require.NoError(w.t, RestoreLabels(snapshot.Subjects, func(kinds ...string) ([]*Subject, error) {
+		return slices.DeleteFunc(slices.Clone(snapshot.Subjects), func(s *Subject) bool { return !slices.Contains(kinds, s.Object.Kind) }), nil
+	}))
 	return snapshot
 }
 
