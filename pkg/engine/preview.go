@@ -49,12 +49,12 @@ func (p *Policy) Preview(ctx context.Context, facts Facts, obj *Object) (*Previe
 	if err := r.combineAnyway(ctx); err != nil {
 		return nil, err
 	}
-	return &Preview{Decision: r.decision, Before: r.fields.Items, After: slices.Clone(r.after), Presets: r.presetsInForce()}, nil
+	return &Preview{Decision: r.decision, Before: slices.Clone(r.fields.Items), After: slices.Clone(r.after), Presets: r.presetsInForce()}, nil
 }
 
 // combineAnyway works out the fields if the decision had no need of them.
 func (r *run) combineAnyway(ctx context.Context) error {
-	if r.fields.Items != nil {
+	if r.fieldsRead {
 		return nil
 	}
 	if r.skipped != "" {

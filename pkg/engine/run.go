@@ -49,6 +49,7 @@ type run struct {
 
 	// What they say.
 	fields        merge.Fields
+	fieldsRead    bool
 	before, after merge.Items
 	merge         merge.Merge
 	presets       []presetInForce
@@ -73,11 +74,12 @@ func (p *Policy) newRun(facts Facts, obj *Object) *run {
 
 // release recycles the run, keeping its slices' memory but not their content.
 func (r *run) release() {
-	if cap(r.merge.Entries) > maxPooledEntries {
+	if max(cap(r.merge.Entries), cap(r.fields.Items)) > maxPooledEntries {
 		return
 	}
 	*r = run{
 		sources: emptied(r.sources),
+		fields:  merge.Fields{Items: emptied(r.fields.Items)},
 		after:   emptied(r.after),
 		presets: emptied(r.presets),
 		patch:   r.patch.Emptied(),
@@ -189,9 +191,10 @@ func (r *run) silent() bool {
 
 // readFields reads the pod's scheduling fields, and undoes our earlier changes.
 func (r *run) readFields() (err error) {
-	if r.fields, err = merge.Read(&r.pod.Spec); err != nil {
+	if r.fields, err = merge.Read(r.fields.Items, &r.pod.Spec); err != nil {
 		return malformed(err)
 	}
+	r.fieldsRead = true
 	if r.record != nil {
 		r.fields.Items.Canonicalize()
 	}

@@ -122,11 +122,11 @@ func (r *run) sameTemplate(old *Object) (bool, error) {
 	if same, err := r.pod.SameApartFromScheduling(old, isBookkeeping); !same || err != nil {
 		return false, err
 	}
-	now, err := merge.Read(&r.pod.Spec)
+	now, err := merge.Read(nil, &r.pod.Spec)
 	if err != nil {
 		return false, err
 	}
-	was, err := merge.Read(&old.Spec)
+	was, err := merge.Read(nil, &old.Spec)
 	if err != nil {
 		return false, err
 	}

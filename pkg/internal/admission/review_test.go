@@ -99,7 +99,7 @@ func requireSamePod(t *testing.T, want *corev1.Pod, got *engine.Object) {
 			require.Contains(t, got.Spec.Claims, claim.ClaimName)
 		}
 	}
-	fields, err := merge.Read(&got.Spec)
+	fields, err := merge.Read(nil, &got.Spec)
 	require.NoError(t, err)
 	require.Len(t, fields.Items.In(merge.NodeSelector), len(want.Spec.NodeSelector))
 	for _, pair := range fields.Items.In(merge.NodeSelector) {

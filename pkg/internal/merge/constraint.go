@@ -31,6 +31,11 @@ func (c *constraint) pin(key nodeKey) (string, bool) {
 	return "", false
 }
 
+func (c *constraint) mentions(key nodeKey) bool {
+	_, pinned := c.pin(key)
+	return pinned || slices.ContainsFunc(c.terms, func(t *term) bool { return t.mentions(key) })
+}
+
 // options returns the terms that some node could match along with the selector.
 func (c *constraint) options(keys []nodeKey, options []*term) []*term {
 	if c.terms == nil {
@@ -75,7 +80,7 @@ func agree(key nodeKey, a, b option) bool {
 // node to meet both constraints. It returns nil if none need to, and also if
 // either side fails on its own, since then the other is not to blame.
 func conflictingKeys(strong, weak *constraint, keys []nodeKey) []nodeKey {
-	if strong.none() || weak.none() {
+	if !slices.ContainsFunc(keys, func(key nodeKey) bool { return strong.mentions(key) && weak.mentions(key) }) {
 		return nil
 	}
 	var fewest []nodeKey

@@ -81,10 +81,11 @@ type unknownMember struct {
 	value   []byte
 }
 
-// Read takes the scheduling fields of a spec apart.
-func Read(spec *object.Spec) (Fields, error) {
+// Read takes the scheduling fields of a spec apart. It appends them to an empty
+// slice, which may be nil.
+func Read(items Items, spec *object.Spec) (Fields, error) {
 	const usualItems = 5
-	fields := Fields{Items: make(Items, 0, usualItems)}
+	fields := Fields{Items: slices.Grow(items, usualItems)}
 	if spec.Present {
 		fields.present = specField.bit
 	}
@@ -195,7 +196,7 @@ func Encode(scheduling *Scheduling) (Items, error) {
 	spec.Tolerations, errs[1] = encodeIf(len(scheduling.Tolerations) > 0, scheduling.Tolerations)
 	spec.Affinity, errs[2] = encodeIf(scheduling.Affinity != nil, scheduling.Affinity)
 	spec.TopologySpreadConstraints, errs[3] = encodeIf(len(scheduling.TopologySpreadConstraints) > 0, scheduling.TopologySpreadConstraints)
-	fields, err := Read(&spec)
+	fields, err := Read(nil, &spec)
 	if err := errors.Join(err, errors.Join(errs[:]...)); err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ func FuzzParseRecord(f *testing.F) {
 	f.Add(`{"v":1,"tolerations":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"key":"db","tolerationSeconds":3}]}}`)
 	f.Add(`{"v":1,"nodeAffinity.required":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"matchFields":[{"key":"k","values":["v"]}]}]}}`)
 	f.Add(`{"v":1,"podAffinity.preferred":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"weight":1,"podAffinityTerm":{"topologyKey":"k"}}]}}`)
-	fields, err := Read(&object.Spec{Present: true, NodeSelector: []byte(`{"pool":"pooler"}`), Tolerations: []byte(`[{"key":"k"}]`)})
+	fields, err := Read(nil, &object.Spec{Present: true, NodeSelector: []byte(`{"pool":"pooler"}`), Tolerations: []byte(`[{"key":"k"}]`)})
 	require.NoError(f, err)
 
 	f.Fuzz(func(t *testing.T, text string) {

@@ -198,6 +198,10 @@ func (r *Reader) unquoted() []byte {
 
 func (r *Reader) readName() bool {
 	r.member = r.unquoted()
+	if at(r.data, r.next) == ':' {
+		r.next = skipSpace(r.data, r.next+1)
+		return true
+	}
 	value := skipColon(r.data, r.next)
 	if value < 0 {
 		r.failAt(^value)
