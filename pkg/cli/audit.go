@@ -56,7 +56,7 @@ func (c *connection) audit() (*assess.AuditReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := c.snapshot("Pod", "DaemonSet")
+	snapshot, err := c.snapshot("Pod", "DaemonSet", "Deployment")
 	if err != nil {
 		return nil, err
 	}

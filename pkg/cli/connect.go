@@ -185,6 +185,15 @@ func (c *connection) list(kinds ...string) ([]*assess.Subject, error) {
 	return subjects, nil
 }
 
+func (c *connection) restoreLabels(subjects ...*assess.Subject) error {
+	err := assess.RestoreLabels(subjects, c.list)
+	if apierrors.IsForbidden(err) {
+		c.warn("labels that were overwritten after a pod's creation count as absent: %v", err)
+		return nil
+	}
+	return err
+}
+
 // snapshot lists the objects of some kinds, and then the facts: in that order,
 // every object's owner and namespace is among them.
 func (c *connection) snapshot(kinds ...string) (*assess.Snapshot, error) {
@@ -192,7 +201,7 @@ func (c *connection) snapshot(kinds ...string) (*assess.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := assess.RestoreLabels(subjects, c.list); err != nil {
+	if err := c.restoreLabels(subjects...); err != nil {
 		return nil, err
 	}
 	defer c.progress.clear()

@@ -177,7 +177,7 @@ func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]expla
 	if err != nil {
 		return nil, err
 	}
-	if err := assess.RestoreLabels([]*assess.Subject{subject}, c.list); err != nil {
+	if err := c.restoreLabels(subject); err != nil {
 		return nil, err
 	}
 	e, facts, err := o.fromCluster(c)

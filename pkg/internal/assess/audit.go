@@ -33,8 +33,9 @@ type Finding struct {
 	pods    []int
 	zoneKey string
 	fit     *nodeFit
-	// managed is set if an operator compares its template.
-	managed bool
+	// managed is set if an operator compares its template; stalls, if a rolling
+	// update would find no node for its first pod.
+	managed, stalls bool
 	// misfits counts the pods that would find no node if all were made again.
 	misfits int
 }
@@ -56,6 +57,9 @@ func Audit(ctx context.Context, snapshot *Snapshot, rules *Rules) (*AuditReport,
 			report.Workloads++
 			report.Pods += len(f.pods)
 			if len(f.Missed)+len(f.Outdated)+len(f.Breaches) > 0 {
+				if err := a.tryRollout(ctx, f); err != nil {
+					return nil, err
+				}
 				f.Zones, f.Remedy = a.census(f.zoneKey, f.pods, f.fit.usable).domains(true), f.remedy()
 				report.Findings = append(report.Findings, f)
 			}
@@ -112,6 +116,7 @@ func (a *auditor) audit(ctx context.Context, position int) error {
 		}
 		a.findings[f.Workload] = f
 	}
+	a.findingOf[position] = f
 	switch diff, err := a.judge.drift(ctx, a.rules, a.facts, subject); {
 	case err != nil:
 		return err
@@ -124,7 +129,7 @@ func (a *auditor) audit(ctx context.Context, position int) error {
 	if !subject.isPod() {
 		return nil
 	}
-	f.pods, a.findingOf[position] = append(f.pods, position), f
+	f.pods = append(f.pods, position)
 	return a.checkPresets(ctx, f, subject, intended.outcome)
 }
 

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 func TestAuditTellsMissedFromOutdated(t *testing.T) {
@@ -158,9 +159,12 @@ func TestNoRemedyReplacesAPodThatWouldFitNoNode(t *testing.T) {
 	w.runSet(w.policy(), "db", "", "a1 a1")
 	w.bind("db-0", "a")
 	w.bind("db-1", "a")
-	assert.Contains(t, w.audit(w.policy("topologyPolicy: spreadAcrossZones, enforce: true"))[0].Remedy, "replace no pod yet, since 1 of 2")
-	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: hdd}"))[0].Remedy, "replace no pod yet, since 2 of 2")
+	assert.Contains(t, w.audit(w.policy("topologyPolicy: spreadAcrossZones, enforce: true"))[0].Remedy, "yet, since 1 of 2 would then fit no node")
+	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: hdd}"))[0].Remedy, "yet, since they would then fit no node")
 	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: ssd}"))[0].Remedy, "kubectl delete pod")
+
+	w.objects = []runtime.Object{&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}}}
+	assert.Contains(t, w.audit(w.policy("match: {kinds: DaemonSet}, nodeSelector: {disk: hdd}"))[0].Remedy, "since they would then fit no node")
 }
 
 func TestASharedBreachGoesToTheWorkloadWithAPodToMove(t *testing.T) {

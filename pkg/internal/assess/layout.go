@@ -15,8 +15,8 @@ type layout struct {
 	pods    []*Subject
 	nodeOf  []int
 	byLabel map[match.Label][]int
-	// recreated holds the workloads whose pods all end before a new one starts.
-	recreated map[Workload]bool
+	// rollouts leaves out the workloads that go oneByOne.
+	rollouts map[Workload]rollout
 
 	tallies map[tallyKey][]*tally
 	// countedIn holds the tallies that each pod's moves must update.
@@ -29,12 +29,12 @@ type layout struct {
 func newLayout(nodes *nodeIndex, subjects []*Subject) *layout {
 	l := &layout{
 		nodes: nodes, pods: subjects, nodeOf: make([]int, len(subjects)), byLabel: map[match.Label][]int{},
-		recreated: map[Workload]bool{}, tallies: map[tallyKey][]*tally{}, countedIn: make([][]*tally, len(subjects)),
+		rollouts: map[Workload]rollout{}, tallies: map[tallyKey][]*tally{}, countedIn: make([][]*tally, len(subjects)),
 	}
 	for i, s := range subjects {
 		l.nodeOf[i] = nodes.find(s.Node)
-		if s.rollout == allAtOnce {
-			l.recreated[s.workload()] = true
+		if s.rollout != oneByOne {
+			l.rollouts[s.workload()] = s.rollout
 		}
 		for _, label := range s.labels {
 			l.byLabel[label] = append(l.byLabel[label], i)

@@ -114,7 +114,7 @@ func (p *planner) plan(ctx context.Context, today, proposed, none *Rules) error 
 	}
 
 	l := newLayout(p.nodes, p.subjects)
-	stalled, err := p.stalledRollouts(ctx, l, today, proposed)
+	stalled, err := p.stalledRollouts(ctx, l, demands, today, proposed)
 	if err != nil {
 		return err
 	}

@@ -148,7 +148,7 @@ func TestPlanMindsTheVolumeOfAStatefulSetScaledToZero(t *testing.T) {
 	assert.Equal(t, 1, w.plan(w.policy(), proposed).Stranded)
 }
 
-func TestPlanFollowsADeploymentsStrategy(t *testing.T) {
+func TestPlanAndAuditFollowADeploymentsStrategy(t *testing.T) {
 	const (
 		apart    = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}"
 		moveZone = "topologyPolicy: singleZone, nodeSelector: {zone: b}"
@@ -166,6 +166,8 @@ func TestPlanFollowsADeploymentsStrategy(t *testing.T) {
 	}{
 		{strategy: rolling("25%"), rule: apart, pods: "a1 b1", stalls: true},
 		{strategy: rolling("1"), rule: apart, pods: "a1 b1"},
+		{strategy: rolling("25%"), rule: apart + ", peerLabels: [app, pod-template-hash]", pods: "a1 b1"},
+		{strategy: rolling("100%"), rule: moveZone, pods: "a1 a1"},
 		{strategy: rolling("25%"), today: apart, rule: apart + ", nodeSelector: {disk: ssd}", pods: "a1 b1"},
 		{strategy: rolling("25%"), rule: "topologyPolicy: onePerNode", pods: "a1 b1"},
 		{strategy: rolling("25%"), rule: moveZone, pods: "a1", stalls: true},
@@ -189,6 +191,10 @@ func TestPlanFollowsADeploymentsStrategy(t *testing.T) {
 		require.Len(t, report.Effects, 1)
 		assert.Equal(t, test.stalls, slices.Contains(report.Effects[0].Notices, stalledRollout), "%+v", test)
 		assert.Equal(t, test.stranded, strandedPods(report), "%+v", test)
+		if test.today == "" {
+			restarts := strings.Contains(w.audit(w.policy(test.rule))[0].Remedy, "rollout restart")
+			assert.Equal(t, !test.stalls && test.stranded == 0, restarts, "%+v", test)
+		}
 	}
 }
 

@@ -44,12 +44,24 @@ func (a *auditor) tryReplacements(ctx context.Context) error {
 	return err
 }
 
+func (a *auditor) tryRollout(ctx context.Context, f *Finding) error {
+	if a.rollouts[f.Workload] != newFirst {
+		return nil
+	}
+	fits, err := a.judge.successorFits(ctx, a.rules, a.facts, a.layout, f.pods[0])
+	f.stalls = !fits
+	return err
+}
+
 // remedy says what would clear the finding. A restart edits the template, which
 // an operator would fight over; but only that reaches a DaemonSet.
 func (f *Finding) remedy() string {
 	if f.misfits > 0 {
-		return fmt.Sprintf("replace no pod yet, since %d of %d would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)",
-			f.misfits, len(f.pods))
+		who := "they"
+		if f.misfits < len(f.pods) {
+			who = fmt.Sprintf("%d of %d", f.misfits, len(f.pods))
+		}
+		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)"
 	}
 	var pod string
 	if changes := slices.Concat(f.Missed, f.Outdated); len(changes) > 0 && len(changes[0].Pods) > 0 {
@@ -61,7 +73,7 @@ func (f *Finding) remedy() string {
 		}
 	}
 	switch {
-	case f.Kind == "Deployment" && !f.managed, f.Kind == kindDaemonSet:
+	case f.Kind == "Deployment" && !f.managed && !f.stalls, f.Kind == kindDaemonSet:
 		return fmt.Sprintf("kubectl rollout restart -n %s %s/%s", f.Namespace, strings.ToLower(f.Kind), f.Name)
 	case f.Kind == "Job", f.Kind == "CronJob":
 		return "none is needed for later runs, whose pods get today's rules"

@@ -29,10 +29,14 @@ func rolloutOf(spec *appsv1.DeploymentSpec) rollout {
 	update, replicas := orZero(spec.Strategy.RollingUpdate), int(orZero(spec.Replicas))
 	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, replicas, false)
 	surge, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, replicas, true)
-	if unavailable == 0 && surge > 0 {
+	switch {
+	case unavailable == 0 && surge > 0:
 		return newFirst
+	case unavailable > 0 && unavailable >= replicas:
+		return allAtOnce
+	default:
+		return oneByOne
 	}
-	return oneByOne
 }
 
 var stalledRollout = engine.Notice{
@@ -42,19 +46,24 @@ var stalledRollout = engine.Notice{
 
 // stalledRollouts returns the changed workloads whose next rollout the proposed
 // rules stall, and today's do not. No pod of the layout may have moved.
-func (p *planner) stalledRollouts(ctx context.Context, l *layout, today, proposed *Rules) ([]*Effect, error) {
+func (p *planner) stalledRollouts(ctx context.Context, l *layout, demands []demand, today, proposed *Rules) ([]*Effect, error) {
 	var stalled []*Effect
-	for i, s := range p.subjects {
-		effect := p.effects[s.workload()]
-		if s.rollout != newFirst || effect == nil || len(effect.Changes) == 0 {
+	tried := map[*Effect]bool{}
+	for i, d := range demands {
+		if l.rollouts[d.workload] != newFirst || !p.subjects[i].isPod() {
 			continue
 		}
-		if fits, err := p.fitsOneMore(ctx, l, proposed, i); err != nil {
+		effect := p.effects[d.workload]
+		if len(effect.Changes) == 0 || tried[effect] {
+			continue
+		}
+		tried[effect] = true
+		if fits, err := p.judge.successorFits(ctx, proposed, p.facts, l, i); err != nil {
 			return nil, err
 		} else if fits {
 			continue
 		}
-		if fitsToday, err := p.fitsOneMore(ctx, l, today, i); err != nil {
+		if fitsToday, err := p.judge.successorFits(ctx, today, p.facts, l, i); err != nil {
 			return nil, err
 		} else if fitsToday {
 			stalled = append(stalled, effect)
@@ -63,18 +72,22 @@ func (p *planner) stalledRollouts(ctx context.Context, l *layout, today, propose
 	return stalled, nil
 }
 
-// fitsOneMore reports whether the first pod of a Deployment's next revision finds a node.
-func (p *planner) fitsOneMore(ctx context.Context, l *layout, rules *Rules, deployment int) (bool, error) {
-	next := *p.subjects[deployment]
-	v, err := p.judge.decide(ctx, rules, p.facts, &next)
+// successorFits reports whether a Deployment's pod, made again in a new
+// revision, finds a node while all the old pods run.
+func (j *judge) successorFits(ctx context.Context, rules *Rules, facts engine.Facts, l *layout, pod int) (bool, error) {
+	next := *l.pods[pod]
+	next.Object = new(*next.Object)
+	// Any hash will do that no pod has.
+	next.labels = next.Object.Labels.With(appsv1.DefaultDeploymentUniqueLabelKey, "next")
+	next.Object.Labels = next.labels
+	v, err := j.decide(ctx, rules, facts, &next)
 	if v.outcome == nil {
 		return true, err
 	}
-	a, err := l.newApplicant(ctx, p.facts, deployment, v.after)
+	a, err := l.newApplicant(ctx, facts, pod, v.after)
 	if err != nil {
 		return false, err
 	}
-	next.labels = next.labels.With(appsv1.DefaultDeploymentUniqueLabelKey, "next")
 	a.constraints = l.constraintsOf(&next, v.after)
 	return l.choose(a, 0) != noNode, nil
 }

@@ -76,7 +76,7 @@ func (l *layout) strand(ctx context.Context, facts engine.Facts, demands []deman
 		}
 		if subject.isPod() && (subject.Node == "" || d.changed) {
 			a.constraints = l.constraintsOf(subject, d.placement)
-			if !l.recreated[d.workload] {
+			if l.rollouts[d.workload] != allAtOnce {
 				l.anchor(a)
 			}
 			moving = append(moving, a)
