@@ -65,11 +65,8 @@ func (r *run) withoutTwin(peers match.Selector, enforced bool) (_ match.Selector
 // has yet to add, and returns their keys, for matchLabelKeys. Required to be
 // absent, as in the template, they would match none of its pods.
 func (r *run) withoutLateKeys(peers match.Selector) (_ match.Selector, keys []string) {
-	if r.pod == r.object {
-		return peers, nil
-	}
 	for _, req := range peers {
-		if req.Op == match.DoesNotExist && catalog.AddedByController(req.Key) && !slices.Contains(keys, req.Key) {
+		if req.Op == match.DoesNotExist && catalog.AddedByController(r.object.Kind, req.Key) && !slices.Contains(keys, req.Key) {
 			keys = append(keys, req.Key)
 		}
 	}

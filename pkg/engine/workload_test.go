@@ -105,6 +105,11 @@ func TestATemplatesPeersNeverRuleOutItsOwnPods(t *testing.T) {
 				podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS, matchLabelKeys: [pod-template-hash]}]}}`,
 		},
 		{
+			kind: "StatefulSet", rule: "topologyPolicy: onePerNode, peerLabels: [tier, job-name]",
+			want: `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST,
+				labelSelector: {matchLabels: {tier: web}, matchExpressions: [{key: job-name, operator: DoesNotExist}]}}]}}`,
+		},
+		{
 			kind: "Job", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT}], peerLabels: [tier, job-name]",
 			want:    `topologySpreadConstraints: [{topologyKey: HOST, SOFT, WEB_PEERS}]`,
 			notices: []string{"NoPeers: does not count peers by job-name"},

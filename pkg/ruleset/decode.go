@@ -84,8 +84,8 @@ func (d *decoder) object(n *yaml.Node, out reflect.Value, at *path) {
 			d.value(value, field, at.field(key.Value))
 		} else if field.Type() == reflect.TypeFor[OneOrMore[string]]() {
 			field.Set(reflect.ValueOf(OneOrMore[string]{}))
-		} else if value.Value == "" && narrows(at) {
-			d.fail(key, at.field(key.Value), "has no value; give one, or remove the field to accept any")
+		} else if value.Value == "" && (key.Value == "match" || narrows(at)) {
+			d.fail(key, at.field(key.Value), "has no value; give one, or remove the field")
 		}
 	}
 }

@@ -37,6 +37,7 @@ func TestRuleErrors(t *testing.T) {
 		"match: postgres":                         `.match: must be a mapping, not "postgres"`,
 		"match: {role: []}":                       ".match.role: is empty",
 		"match: {role: }":                         ".match.role: is empty",
+		"match: ":                                 ".match: has no value",
 		"match: {namespaceSelector: }":            ".match.namespaceSelector: has no value",
 		"match: {selector: {matchLabels: }}":      ".match.selector.matchLabels: has no value",
 		"match: {role: 'a,b'}":                    `.match.role: "a,b" is not a label value; write a list as [a, b]`,

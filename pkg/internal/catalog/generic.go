@@ -14,21 +14,29 @@ var (
 	roleKeys        = []string{"app.kubernetes.io/component", "component"}
 )
 
-// controllerKeys are the labels that a controller adds to its template's.
-var controllerKeys = []string{
-	"pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash", "pod-template-generation",
-	"statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "job-name", "controller-uid",
+// controllerKeys holds the labels that each kind's pods have beyond their template's.
+var controllerKeys = map[string][]string{
+	"Deployment":  {"pod-template-hash"},
+	"Rollout":     {"rollouts-pod-template-hash"},
+	"DaemonSet":   {"controller-revision-hash", "pod-template-generation"},
+	"StatefulSet": {"controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"},
+	"Job":         jobKeys,
+	"CronJob":     jobKeys,
+}
+
+var jobKeys = []string{
+	"job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-completion-index",
 }
 
 // Other labels that differ per revision, or that arrive late.
 var (
 	unstableKeys     = []string{"app.kubernetes.io/version", "helm.sh/chart", "chart", "version"}
-	unstablePrefixes = []string{"topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
+	unstablePrefixes = []string{"batch.kubernetes.io/", "topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
 )
 
-// AddedByController reports whether a pod may have a label that its template lacks.
-func AddedByController(key string) bool {
-	return slices.Contains(controllerKeys, key) || strings.HasPrefix(key, "batch.kubernetes.io/")
+// AddedByController reports whether a kind's pods get a label that its template lacks.
+func AddedByController(kind, key string) bool {
+	return slices.Contains(controllerKeys[kind], key)
 }
 
 func recogniseGeneric(labels match.Labels) Pod {
@@ -83,6 +91,11 @@ func genericInstance(labels match.Labels) match.Selector {
 }
 
 func isStable(key string) bool {
-	return !AddedByController(key) && !slices.Contains(unstableKeys, key) &&
+	for kind := range controllerKeys {
+		if AddedByController(kind, key) {
+			return false
+		}
+	}
+	return !slices.Contains(unstableKeys, key) &&
 		!slices.ContainsFunc(unstablePrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

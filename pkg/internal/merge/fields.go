@@ -82,10 +82,10 @@ type unknownMember struct {
 }
 
 // Read takes the scheduling fields of a spec apart. It appends them to an empty
-// slice, which may be nil.
-func Read(items Items, spec *object.Spec) (Fields, error) {
+// buffer, which may be nil.
+func Read(buffer Items, spec *object.Spec) (Fields, error) {
 	const usualItems = 5
-	fields := Fields{Items: slices.Grow(items, usualItems)}
+	fields := Fields{Items: slices.Grow(buffer, usualItems)}
 	if spec.Present {
 		fields.present = specField.bit
 	}
