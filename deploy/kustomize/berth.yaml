@@ -242,7 +242,7 @@ spec:
         app.kubernetes.io/version: v0.1.0
     spec:
       serviceAccountName: berth
-      priorityClassName: berth
+      priorityClassName: "berth"
       # The delay, then time for the requests in flight.
       terminationGracePeriodSeconds: 45
       enableServiceLinks: false

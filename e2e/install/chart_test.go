@@ -131,6 +131,10 @@ func TestValuesReachTheObjects(t *testing.T) {
 			{"PriorityClass/berth", ".kind", ""},
 			{deployment, pod + ".securityContext.runAsUser", ""},
 		},
+		"{strategy: {type: Recreate}, monitoring: {serviceMonitor: {enabled: true, labels: {app.kubernetes.io/instance: prometheus}}}}": {
+			{deployment, ".spec.strategy", `{"type":"Recreate"}`},
+			{"ServiceMonitor/berth", `.metadata.labels.app\.kubernetes\.io/instance`, "prometheus"},
+		},
 		"{nodeSelector: {pool: system}, tolerations: [{key: a}], affinity: {nodeAffinity: {}}, topologySpreadConstraints: [{topologyKey: rack}]}": {
 			{deployment, pod + ".nodeSelector", `{"kubernetes.io/os":"linux","pool":"system"}`},
 			{deployment, pod + ".tolerations", `[{"key":"a"}]`},
@@ -173,16 +177,22 @@ rules:
 func TestBadValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		"replica: 3":                               "replica",
-		"namespaces: every":                        "labelled",
-		"excludeNamespaces: [team-*]":              "excludeNamespaces",
-		"webhook: {timeoutSeconds: 31}":            "timeoutSeconds",
-		"rules: [{match: {}}]":                     "name",
-		"certs: {mode: selfmanaged}":               "self-managed",
-		"certs: {leafValidity: 90d}":               "leafValidity",
-		"certs: {mode: secret}":                    "needs certs.secret",
-		"certs: {mode: secret, secret: {name: a}}": "needs certs.secret.caBundle",
-		"certs: {secret: {caBundle: LS0tLS1C}}":    "caBundle",
+		"replica: 3":                                                 "replica",
+		"namespaces: every":                                          "labelled",
+		"excludeNamespaces: [team-*]":                                "excludeNamespaces",
+		"webhook: {timeoutSeconds: 31}":                              "timeoutSeconds",
+		"rules: [{match: {}}]":                                       "name",
+		"rules: [{name: a, nodeSelector: {version: 1.20}}]":          "version",
+		"profiles: [{name: a, tolerations: [{key: a, value: yes}]}]": "value",
+		"certs: {caValidity: 2159h59m}":                              "no longer than certs.caValidity",
+		"certs: {mode: cert-manager, caValidity: 6480h}":             "under a third",
+		"certs: {mode: cert-manager, leafValidity: 59m}":             "at least 1h",
+		"service: {port: 8080}":                                      "ports.ops must differ",
+		"certs: {mode: selfmanaged}":                                 "self-managed",
+		"certs: {leafValidity: 90d}":                                 "leafValidity",
+		"certs: {mode: secret}":                                      "needs certs.secret",
+		"certs: {mode: secret, secret: {name: a}}":                   "needs certs.secret.caBundle",
+		"certs: {secret: {caBundle: LS0tLS1C}}":                      "caBundle",
 	} {
 		_, err := tryRender(t, tools.Helm4, values)
 		assert.ErrorContains(t, err, want, values)

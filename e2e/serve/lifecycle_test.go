@@ -88,9 +88,12 @@ func TestItAnswersNoReviewUntilEverythingIsLoaded(t *testing.T) {
 		_, err := r.Get(t.Context(), "/readyz")
 		require.ErrorContains(t, err, "503")
 		require.ErrorContains(t, r.selects(s.pod(nil), ""), "503")
+		r.comesToReport("berth_ready 0")
+		r.comesToReport(`berth_watch_failures_total{resource="` + resource + `"}`)
 
 		s.grant("rest", `""`, resource)
 		r.comesToSelect(s.pod(nil), "main=db")
+		r.comesToReport("berth_ready 1")
 	}
 }
 

@@ -1,6 +1,7 @@
 # The ruleset, in the fields of docs/ruleset.md. If any of the four is set, they
 # become one ConfigMap. Other ConfigMaps in Berth's namespace that are labelled
-# berth.dev/ruleset=true add to it.
+# berth.dev/ruleset=true add to it. Quote a label value that looks like a number
+# or a boolean, since Helm would turn 1.20 into 1.2.
 rules: []
 #  - name: databases
 #    match: {application: postgres, role: database}
@@ -34,7 +35,7 @@ certs:
   # self-managed, cert-manager or secret.
   mode: self-managed
   # Lifetimes, unless the mode is secret. A certificate is replaced when a third
-  # of its lifetime is left.
+  # of its lifetime is left. With cert-manager, the CA must last over three leaves.
   caValidity: 87600h
   leafValidity: 2160h
   certManager:
@@ -59,6 +60,9 @@ image:
 imagePullSecrets: []
 
 replicas: 2
+# The Deployment's. Empty keeps a replica ready throughout an upgrade. With
+# hostNetwork, a lone replica then needs a second node.
+strategy: {}
 podDisruptionBudget:
   enabled: true
   maxUnavailable: 1
@@ -66,6 +70,7 @@ priorityClass:
   # An existing class. Empty makes one with the value below.
   name: ""
   # The highest that is not reserved for the system: other pods wait for Berth.
+  # Kubernetes does not let it change after the install.
   value: 1000000000
 
 # Go's memory limit follows limits.memory. There is no CPU limit, because
@@ -90,7 +95,8 @@ affinity: {}
 topologySpreadConstraints: []
 
 # For a control plane that cannot reach pod addresses. The ports must then be
-# free on the nodes, and the namespace needs the privileged Pod Security level.
+# free on as many nodes as there are replicas, and the namespace needs the
+# privileged Pod Security level.
 hostNetwork: false
 ports:
   webhook: 9443

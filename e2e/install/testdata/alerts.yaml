@@ -4,8 +4,8 @@ tests:
   - name: a healthy install, one replica down and a brief spell of refusals are quiet
     interval: 1m
     input_series:
-      - {series: 'up{job="berth",pod="a"}', values: 1x30}
-      - {series: 'up{job="berth",pod="b"}', values: 0x30}
+      - {series: 'berth_ready{job="berth",pod="a"}', values: 1x30}
+      - {series: 'berth_ready{job="berth",pod="b"}', values: 0x30}
       - {series: 'apiserver_admission_webhook_rejection_count{name="pods.berth.dev"}', values: 1x20 9x9}
       - {series: 'apiserver_admission_webhook_rejection_count{name="another"}', values: 0+9x30}
       - {series: 'apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"}', values: 3x30}
@@ -13,6 +13,7 @@ tests:
       - {series: 'berth_admission_requests_total{resource="workload",outcome="denied"}', values: 0+9x30}
       - {series: 'berth_admission_duration_seconds_bucket{resource="pod",le="0.001"}', values: 0+100x30}
       - {series: 'berth_admission_duration_seconds_bucket{resource="pod",le="+Inf"}', values: 0+100x30}
+      - {series: 'berth_watch_failures_total{resource="nodes"}', values: 1x20 60x9}
       - {series: 'berth_ruleset_valid{configmap="a"}', values: 1x30}
       - {series: 'berth_certificate_expiry_timestamp_seconds{pod="a"}', values: 2592000x30}
       - {series: 'berth_certificate_expiry_timestamp_seconds{pod="starting"}', values: 0x30}
@@ -23,13 +24,14 @@ tests:
   - name: lasting faults fire
     interval: 1m
     input_series:
-      - {series: 'up{job="berth",pod="a"}', values: 0x30}
+      - {series: 'berth_ready{job="berth",pod="a"}', values: 0x30}
       - {series: 'apiserver_admission_webhook_rejection_count{name="pods.berth.dev"}', values: 0+9x30}
       - {series: 'apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"}', values: 0+9x30}
       - {series: 'berth_admission_requests_total{resource="pod",outcome="error"}', values: 0+1x30}
       - {series: 'berth_admission_duration_seconds_bucket{resource="pod",le="0.25"}', values: 0+90x30}
       - {series: 'berth_admission_duration_seconds_bucket{resource="pod",le="1"}', values: 0+100x30}
       - {series: 'berth_admission_duration_seconds_bucket{resource="pod",le="+Inf"}', values: 0+100x30}
+      - {series: 'berth_watch_failures_total{resource="nodes"}', values: 0+60x30}
       - {series: 'berth_ruleset_valid{configmap="a",pod="a"}', values: 0x30}
       - {series: 'berth_ruleset_valid{configmap="a",pod="b"}', values: 0x30}
       - {series: 'berth_ruleset_valid{configmap="b",pod="a"}', values: 1x30}
@@ -45,6 +47,7 @@ tests:
           - {value: 1, labels: '{alertname="BerthFailingOpen",severity="warning"}'}
           - {value: 1, labels: '{alertname="BerthErrors",severity="warning",resource="pod"}'}
           - {value: 1, labels: '{alertname="BerthSlow",severity="warning"}'}
+          - {value: 1, labels: '{alertname="BerthStale",severity="warning",resource="nodes"}'}
           - {value: 1, labels: '{alertname="BerthRulesetInvalid",severity="warning",configmap="a"}'}
           - {value: 1, labels: '{alertname="BerthCertificateExpiring",severity="warning"}'}
           - {value: 1, labels: '{alertname="BerthApplicationObjectsForbidden",severity="warning",resource="clusters"}'}

@@ -53,7 +53,7 @@ func (c *Cache) Run(ctx context.Context) {
 	}
 	tables := append(c.namespacedTables(), c.namespaces, c.volumes, c.nodeRows)
 	for _, t := range tables {
-		running.Go(func() { t.follow(ctx, metav1.NamespaceAll) })
+		running.Go(func() { t.follow(ctx, metav1.NamespaceAll, c.observer) })
 	}
 	// Custom resources come second: by then the API server's "forbidden" is meant.
 	if waitFor(ctx, func() bool { return every(tables, loader.isLoaded) }) != nil {

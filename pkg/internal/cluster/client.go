@@ -132,6 +132,8 @@ func (s source) each(ctx context.Context, namespace, selector string, visit func
 type Observer interface {
 	// LiveRead counts a call made for a cache miss: "found", "absent" or "error".
 	LiveRead(resource, result string)
+	// WatchFailed counts a failed attempt to list or watch, by resource.
+	WatchFailed(resource string)
 	// Forbidden says whether Berth is denied a custom resource.
 	Forbidden(resource string, forbidden bool)
 	// RulesChanged names the rules that are about to come into force.

@@ -121,7 +121,7 @@ func (c *custom[T]) refresh(ctx context.Context, served *discovery, observer Obs
 			c.state.Store(&customState[T]{err: err})
 		}
 	case !watching || version != c.state.Load().version:
-		c.watch(ctx, version)
+		c.watch(ctx, version, observer)
 		log.Info("Watching", "version", version)
 	}
 }
@@ -145,12 +145,12 @@ func (c *custom[T]) check(ctx context.Context, served *discovery) (string, error
 }
 
 // watch publishes a table before it is loaded: until then, lookups are live reads.
-func (c *custom[T]) watch(ctx context.Context, version string) {
+func (c *custom[T]) watch(ctx context.Context, version string, observer Observer) {
 	table := c.open(version)
 	c.state.Store(&customState[T]{table: table, version: version})
 	c.stopWatch()
 	ctx, c.stop = context.WithCancel(ctx)
-	go table.follow(ctx, metav1.NamespaceAll)
+	go table.follow(ctx, metav1.NamespaceAll, observer)
 }
 
 // isSettled reports whether readiness need wait no longer. A resource that

@@ -43,6 +43,7 @@ func (r *recorder) seen() map[string]int {
 }
 
 func (r *recorder) LiveRead(resource, result string) { r.add(resource + " " + result) }
+func (r *recorder) WatchFailed(string)               {}
 func (r *recorder) RulesChanged([]string)            { r.add("rules changed") }
 func (r *recorder) RulesetsChecked(map[string]bool)  {}
 func (r *recorder) EventDropped()                    { r.add("dropped") }

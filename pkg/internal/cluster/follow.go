@@ -18,8 +18,8 @@ import (
 var reconnect = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 500 * time.Millisecond, Steps: math.MaxInt}
 
 // follow keeps the table current until ctx ends.
-func (t *table[V]) follow(ctx context.Context, namespace string) {
-	f := &follower[V]{table: t, namespace: namespace}
+func (t *table[V]) follow(ctx context.Context, namespace string, observer Observer) {
+	f := &follower[V]{table: t, namespace: namespace, observer: observer}
 	f.failures.log = logr.FromContextOrDiscard(ctx).WithValues("resource", t.source.resource)
 	backoff := reconnect
 	reflector := cache.NewReflectorWithOptions(f, nil, f, cache.ReflectorOptions{Name: t.source.resource, Backoff: &backoff})
@@ -37,16 +37,26 @@ func (t *table[V]) follow(ctx context.Context, namespace string) {
 type follower[V any] struct {
 	*table[V]
 	namespace string
+	observer  Observer
 	failures  failureLog
+}
+
+// counted sees every failure, also those that the reflector retries in silence.
+func (f *follower[V]) counted(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil {
+		f.observer.WatchFailed(f.source.resource)
+	}
+	return err
 }
 
 func (f *follower[V]) ListWithContext(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
 	version, err := f.load(ctx, f.namespace)
-	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, err
+	return &metav1.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}, f.counted(ctx, err)
 }
 
 func (f *follower[V]) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return f.source.watch(ctx, f.namespace, options)
+	events, err := f.source.watch(ctx, f.namespace, options)
+	return events, f.counted(ctx, err)
 }
 
 func (f *follower[V]) List(options metav1.ListOptions) (runtime.Object, error) {

@@ -48,7 +48,7 @@ func (r *Rules) Run(ctx context.Context) {
 	log := logr.FromContextOrDiscard(ctx)
 	configMaps := r.client.configMapTable()
 	configMaps.onSettled = func() { r.update(log, slices.Collect(configMaps.all())) }
-	configMaps.follow(ctx, r.namespace)
+	configMaps.follow(ctx, r.namespace, r.observer)
 }
 
 func (c *Client) configMapTable() *table[corev1.ConfigMap] {

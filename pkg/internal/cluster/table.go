@@ -121,6 +121,6 @@ func (t *table[V]) isLoaded() bool { return t.loaded.Load() }
 type loader interface {
 	load(ctx context.Context, namespace string) (string, error)
 	firstPage(ctx context.Context, namespace string) (string, error)
-	follow(ctx context.Context, namespace string)
+	follow(ctx context.Context, namespace string, observer Observer)
 	isLoaded() bool
 }

@@ -21,6 +21,8 @@ func TestAlertsDashboardAndDocsNameRealMetrics(t *testing.T) {
 	m.RulesetsChecked(map[string]bool{"rules": true})
 	m.Decided(nil, &engine.Decision{Rules: []string{"rule"}, Notices: []engine.Notice{{Guard: true, Reason: "Guard"}}})
 	m.LiveRead("namespaces", "found")
+	m.WatchFailed("configmaps")
+	m.WatchReadiness(func() error { return nil })
 	m.Forbidden("clusters", true)
 	m.WatchCertificate(func() (time.Time, bool) { return time.Now(), true })
 	scrape := httptest.NewRecorder()

@@ -29,6 +29,7 @@ type Metrics struct {
 	rules         *ruleCollector
 	guards        *prometheus.CounterVec
 	liveReads     *prometheus.CounterVec
+	watchFailures *prometheus.CounterVec
 	forbidden     *prometheus.GaugeVec
 	eventsDropped prometheus.Counter
 }
@@ -59,6 +60,9 @@ func New(version string) *Metrics {
 	m.liveReads = with.NewCounterVec(prometheus.CounterOpts{
 		Name: "berth_live_reads_total", Help: "API calls made for cache misses, by result: found, absent or error.",
 	}, []string{"resource", "result"})
+	m.watchFailures = with.NewCounterVec(prometheus.CounterOpts{
+		Name: "berth_watch_failures_total", Help: "Failed attempts to list or watch. While they go on, rules or facts grow stale.",
+	}, []string{"resource"})
 	m.forbidden = with.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "berth_application_objects_forbidden", Help: "1 if Berth may not watch a custom resource, and so ignores its settings.",
 	}, []string{"resource"})
@@ -103,6 +107,9 @@ func (m *Metrics) LiveRead(resource, result string) {
 	m.liveReads.WithLabelValues(resource, result).Inc()
 }
 
+// WatchFailed implements cluster.Observer.
+func (m *Metrics) WatchFailed(resource string) { m.watchFailures.WithLabelValues(resource).Inc() }
+
 // Forbidden implements cluster.Observer.
 func (m *Metrics) Forbidden(resource string, forbidden bool) {
 	m.forbidden.WithLabelValues(resource).Set(oneIf(forbidden))
@@ -110,6 +117,12 @@ func (m *Metrics) Forbidden(resource string, forbidden bool) {
 
 // EventDropped implements cluster.Observer.
 func (m *Metrics) EventDropped() { m.eventsDropped.Inc() }
+
+// WatchReadiness reports what /readyz does. A replica that is not ready is still scraped.
+func (m *Metrics) WatchReadiness(ready func() error) {
+	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{Name: "berth_ready", Help: "1 while the replica is ready to take reviews."},
+		func() float64 { return oneIf(ready() == nil) })
+}
 
 // WatchCertificate reports the serving certificate's expiry, once there is one.
 func (m *Metrics) WatchCertificate(expiry func() (time.Time, bool)) {

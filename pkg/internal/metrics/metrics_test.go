@@ -60,6 +60,8 @@ func TestReleasedNamesAndLabels(t *testing.T) {
 	m.LiveRead("namespaces", "found")
 	m.Forbidden("clusters.postgresql.cnpg.io", true)
 	m.EventDropped()
+	m.WatchFailed("configmaps")
+	m.WatchReadiness(func() error { return assert.AnError })
 	m.WatchCertificate(func() (time.Time, bool) { return time.Unix(1234, 0), true })
 
 	page := scrape(m)
@@ -71,6 +73,8 @@ func TestReleasedNamesAndLabels(t *testing.T) {
 		`berth_live_reads_total{resource="namespaces",result="found"} 1`,
 		`berth_application_objects_forbidden{resource="clusters.postgresql.cnpg.io"} 1`,
 		`berth_events_dropped_total 1`,
+		`berth_watch_failures_total{resource="configmaps"} 1`,
+		`berth_ready 0`,
 		`berth_certificate_expiry_timestamp_seconds 1234`,
 		`berth_build_info{version="v1.2.3"} 1`,
 	} {

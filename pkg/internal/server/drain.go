@@ -32,8 +32,8 @@ func (d *drain) opened(conn net.Conn) {
 // closeUnused takes spare connections out of the API server's pool. Shutdown
 // would leave them open, and yet drop a review that is sent on one.
 func (d *drain) closeUnused() {
-	for _, value := range d.unused.Range {
-		if conn, ok := value.(net.Conn); ok {
+	for address, value := range d.unused.Range {
+		if conn, ok := value.(net.Conn); ok && d.unused.CompareAndDelete(address, conn) {
 			_ = conn.Close()
 		}
 	}

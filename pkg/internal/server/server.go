@@ -58,6 +58,7 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	ready := func() error { return errors.Join(source.ready(), hook.ready()) }
+	observer.WatchReadiness(ready)
 	ops, opsListener, err := newOps(o.OpsListen, ready, observer.Handler())
 	if err != nil {
 		return err

@@ -2,11 +2,11 @@ groups:
   - name: berth
     rules:
       - alert: BerthDown
-        expr: absent(up{job="berth"} == 1)
+        expr: absent(berth_ready{job="berth"} == 1)
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No Berth replica is up.
+          summary: No Berth replica is ready.
           description: New pods are refused or admitted unplaced, as the failure policy says.
 
       # The next two read the API server's metrics: a call that never arrives
@@ -45,6 +45,13 @@ groups:
         annotations:
           summary: Berth takes over 250 ms for 1 in 100 pods.
           description: Look for slow live reads from the API server, and for a lack of CPU.
+      - alert: BerthStale
+        expr: sum by (resource) (rate(berth_watch_failures_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A Berth replica cannot watch {{ $labels.resource }}.
+          description: It places pods by the rules and facts that it last saw. Check its RBAC and its way to the API server.
       - alert: BerthRulesetInvalid
         expr: min by (configmap) (berth_ruleset_valid) == 0
         for: 5m

@@ -8,6 +8,9 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- with .Values.strategy }}
+    {{- toYaml . | nindent 4 }}
+    {{- else }}
     type: RollingUpdate
     rollingUpdate:
       {{- if and .Values.hostNetwork (gt (int .Values.replicas) 1) }}
@@ -18,6 +21,7 @@ spec:
       maxSurge: 1
       maxUnavailable: 0
       {{- end }}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "berth.selectorLabels" . | nindent 6 }}
@@ -31,7 +35,7 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      priorityClassName: {{ default $name .Values.priorityClass.name }}
+      priorityClassName: {{ default $name .Values.priorityClass.name | quote }}
       # The delay, then time for the requests in flight.
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 35 }}
       enableServiceLinks: false

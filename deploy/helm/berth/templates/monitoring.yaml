@@ -9,7 +9,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+    {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
 spec:
   # The alerts select job="berth".
   jobLabel: app.kubernetes.io/name
@@ -31,7 +31,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+    {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
 spec:
   {{- $.Files.Get "files/alerts.yaml" | trim | nindent 2 }}
 {{- end }}
@@ -45,7 +45,7 @@ metadata:
   name: {{ $name }}-dashboard
   namespace: {{ $.Release.Namespace | quote }}
   labels:
-    {{- merge (dict) $labels .labels | toYaml | nindent 4 }}
+    {{- merge (dict) .labels $labels | toYaml | nindent 4 }}
 data:
   berth.json: |
     {{- $.Files.Get "files/dashboard.json" | trim | nindent 4 }}
