@@ -197,4 +197,6 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		_, err := tryRender(t, tools.Helm4, values)
 		assert.ErrorContains(t, err, want, values)
 	}
+	_, err := offline(t, tools.Helm4, "template", "1berth", chartDir)
+	assert.ErrorContains(t, err, "set fullnameOverride")
 }

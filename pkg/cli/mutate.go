@@ -144,7 +144,11 @@ func dependsOnNamespace(ctx context.Context, rulesets []ruleset.Ruleset, stream 
 	hasSettings := slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
 		return o.IsNamespace() && len(engine.SettingsOf(o.Labels(), o.Annotations()).Without(engine.EnabledLabel)) > 0
 	})
-	policy, err := engine.Compile(namespacedRulesAnywhere(rulesets))
+	anywhere := namespacedRulesAnywhere(rulesets)
+	if !hasSettings && len(anywhere.Rules) == 0 {
+		return false
+	}
+	policy, err := engine.Compile([]ruleset.Ruleset{anywhere})
 	return err == nil && slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
 		if o.Namespace != "" || !o.HasPod() {
 			return false
@@ -159,7 +163,7 @@ func dependsOnNamespace(ctx context.Context, rulesets []ruleset.Ruleset, stream 
 }
 
 // namespacedRulesAnywhere keeps the rules that test the namespace, less that test.
-func namespacedRulesAnywhere(rulesets []ruleset.Ruleset) []ruleset.Ruleset {
+func namespacedRulesAnywhere(rulesets []ruleset.Ruleset) ruleset.Ruleset {
 	var anywhere ruleset.Ruleset
 	for _, rs := range rulesets {
 		anywhere.Applications = append(anywhere.Applications, rs.Applications...)
@@ -170,7 +174,7 @@ func namespacedRulesAnywhere(rulesets []ruleset.Ruleset) []ruleset.Ruleset {
 			}
 		}
 	}
-	return []ruleset.Ruleset{anywhere}
+	return anywhere
 }
 
 // placer writes a policy's decisions into manifests.

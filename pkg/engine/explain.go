@@ -50,11 +50,7 @@ type Source struct {
 }
 
 func (s *source) describe() Source {
-	described := Source{Name: s.label, Position: s.position, Enforced: s.enforced}
-	if s.holder != (holder{}) {
-		described.Object = printable(s.holder.String())
-	}
-	return described
+	return Source{Name: s.label, Position: s.position, Object: printable(s.holder.String()), Enforced: s.enforced}
 }
 
 // OwnSource names the fields that the pod came with.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -28,9 +29,10 @@ var jobKeys = []string{
 	"job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-completion-index",
 }
 
-// Other labels that differ per revision, or that arrive late.
+// Labels that differ per pod or per revision, or that arrive late.
 var (
-	unstableKeys     = []string{"app.kubernetes.io/version", "helm.sh/chart", "chart", "version"}
+	unstableKeys = append(slices.Concat(slices.Collect(maps.Values(controllerKeys))...),
+		"app.kubernetes.io/version", "helm.sh/chart", "chart", "version")
 	unstablePrefixes = []string{"batch.kubernetes.io/", "topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
 )
 
@@ -91,11 +93,6 @@ func genericInstance(labels match.Labels) match.Selector {
 }
 
 func isStable(key string) bool {
-	for kind := range controllerKeys {
-		if AddedByController(kind, key) {
-			return false
-		}
-	}
 	return !slices.Contains(unstableKeys, key) &&
 		!slices.ContainsFunc(unstablePrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

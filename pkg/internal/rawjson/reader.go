@@ -198,16 +198,12 @@ func (r *Reader) unquoted() []byte {
 
 func (r *Reader) readName() bool {
 	r.member = r.unquoted()
-	if at(r.data, r.next) == ':' {
-		r.next = skipSpace(r.data, r.next+1)
-		return true
-	}
-	value := skipColon(r.data, r.next)
-	if value < 0 {
-		r.failAt(^value)
+	colon := skipSpace(r.data, r.next)
+	if at(r.data, colon) != ':' {
+		r.failAt(colon)
 		return false
 	}
-	r.next = value
+	r.next = skipSpace(r.data, colon+1)
 	return true
 }
 
