@@ -34,6 +34,72 @@ linters:
               desc: cert-manager is for tests, and stays out of the binary
             - pkg: github.com/berth-k8s/berth/e2e
               desc: test code stays out of the binary
+        # A package imports only from its own floor and from lower ones: see docs/architecture.md.
+        floor-0:
+          files: ["**/pkg/kube/**", "**/pkg/text/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/ruleset, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/engine, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/simulate, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/assess, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/manifest, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cluster, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/webhook, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/balance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/rebalance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
+        floor-1:
+          files: ["**/pkg/ruleset/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/engine, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/simulate, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/assess, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/manifest, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cluster, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/webhook, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/balance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/rebalance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
+        floor-2:
+          files: ["**/pkg/engine/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/simulate, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/assess, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/manifest, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cluster, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/webhook, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/balance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/rebalance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
+        floor-3:
+          files: ["**/pkg/simulate/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/assess, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/manifest, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cluster, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/webhook, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/balance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/rebalance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
+        floor-4:
+          files: ["**/pkg/assess/**", "**/pkg/manifest/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/cluster, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/webhook, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/balance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/rebalance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
+        floor-5:
+          files: ["**/pkg/cluster/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/webhook, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/balance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/rebalance, desc: it is on a higher floor}
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
+        floor-6:
+          files: ["**/pkg/webhook/**", "**/pkg/balance/**", "**/pkg/rebalance/**"]
+          deny:
+            - {pkg: github.com/berth-k8s/berth/pkg/cli, desc: it is on a higher floor}
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -9,7 +9,7 @@ ARG TARGETARCH
 ARG VERSION
 # The flags are in the environment so that the builder needs no shell.
 ENV CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH \
-    GOFLAGS="-trimpath '-ldflags=-s -w -X github.com/berth-k8s/berth/pkg/internal/version.version=$VERSION'"
+    GOFLAGS="-trimpath '-ldflags=-s -w -X github.com/berth-k8s/berth/pkg/text/version.version=$VERSION'"
 RUN ["/usr/local/go/bin/go", "build", "-o", "/out/berth", "./cmd/berth"]
 
 FROM scratch

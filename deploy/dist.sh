@@ -16,7 +16,7 @@ for platform in $PLATFORMS; do
   echo "Building $name"
   mkdir "$stage/$name"
   CGO_ENABLED=0 GOOS=${platform%/*} GOARCH=${platform#*/} go build -trimpath -o "$stage/$name/" \
-    -ldflags "-s -w -X github.com/berth-k8s/berth/pkg/internal/version.version=$VERSION" ./cmd/berth
+    -ldflags "-s -w -X github.com/berth-k8s/berth/pkg/text/version.version=$VERSION" ./cmd/berth
   cp -R README.md docs deploy/helm/post-renderer "$stage/$name"
   tar -czf "$stage/dist/$name.tar.gz" -C "$stage" "$name"
 done

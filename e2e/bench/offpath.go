@@ -20,7 +20,7 @@ type handlerCost struct {
 }
 
 func measureHandler(ctx context.Context, root string) (handlerCost, error) {
-	cmd := exec.CommandContext(ctx, "go", "test", "./pkg/internal/admission", "-run=^$", "-bench=Handler/reference", "-count=5", "-benchtime=500ms")
+	cmd := exec.CommandContext(ctx, "go", "test", "./pkg/webhook/admission", "-run=^$", "-bench=Handler/reference", "-count=5", "-benchtime=500ms")
 	cmd.Dir = root
 	output, err := cmd.CombinedOutput()
 	if err != nil {

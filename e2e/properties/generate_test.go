@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -291,7 +292,7 @@ func (g gen) facts(namespace string) facts {
 	return facts{
 		Offline: engine.Offline{Namespaces: map[string]*engine.Namespace{namespace: engine.NewNamespace(namespace, g.labels(podKeys), g.settings())}},
 		nodes: maybe(g, 2, func() *engine.Nodes {
-			return engine.NewNodes([]engine.Node{{Name: "n1", Labels: engine.LabelsOf(g.labels(nodeKeys))}, {Name: "n2", Labels: engine.LabelsOf(g.labels(nodeKeys))}})
+			return engine.NewNodes([]engine.Node{{Name: "n1", Labels: kube.LabelsOf(g.labels(nodeKeys))}, {Name: "n2", Labels: kube.LabelsOf(g.labels(nodeKeys))}})
 		}),
 		volume: maybe(g, 4, func() *engine.Volume {
 			return &engine.Volume{Name: "pv", Terms: []corev1.NodeSelectorTerm{g.nodeTerm()}}

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -55,11 +56,11 @@ func (g gen) compile(set ruleset.Ruleset) *engine.Policy {
 	return policy
 }
 
-func (g gen) read(data []byte) *engine.Object {
+func (g gen) read(data []byte) *kube.Object {
 	if data == nil {
 		return nil
 	}
-	obj, err := engine.ReadObject(data)
+	obj, err := kube.ReadObject(data)
 	require.NoError(g, err)
 	return obj
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/pkg/internal/assess"
+	"github.com/berth-k8s/berth/pkg/assess"
 )
 
 func newAuditCommand() *cobra.Command {

@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-k8s/berth/pkg/internal/assess"
-	"github.com/berth-k8s/berth/pkg/internal/cluster"
+	"github.com/berth-k8s/berth/pkg/assess"
+	"github.com/berth-k8s/berth/pkg/cluster"
 )
 
 // clusterFlags are the flags of every command that reads a cluster.

@@ -14,10 +14,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-k8s/berth/pkg/assess"
+	"github.com/berth-k8s/berth/pkg/cluster"
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/internal/assess"
-	"github.com/berth-k8s/berth/pkg/internal/cluster"
-	"github.com/berth-k8s/berth/pkg/internal/manifest"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/manifest"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -261,7 +262,7 @@ func (e explainer) explainManifest(ctx context.Context, object *manifest.Object,
 		}
 		return e.explainStored(ctx, subject)
 	}
-	read, err := engine.ReadObject(data)
+	read, err := kube.ReadObject(data)
 	if err != nil {
 		return explainReport{}, err
 	}

@@ -8,8 +8,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/internal/assess"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -45,7 +46,7 @@ type explainReport struct {
 	Pending     *assess.Obstacles `json:"pending,omitempty"`
 }
 
-func (e explainer) explain(ctx context.Context, object *engine.Object) (explainReport, error) {
+func (e explainer) explain(ctx context.Context, object *kube.Object) (explainReport, error) {
 	x, err := e.policy.Explain(ctx, e.facts, object)
 	if err != nil {
 		return explainReport{}, err

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-k8s/berth/pkg/internal/assess"
-	"github.com/berth-k8s/berth/pkg/internal/cluster"
+	"github.com/berth-k8s/berth/pkg/assess"
+	"github.com/berth-k8s/berth/pkg/cluster"
 )
 
 func TestExplainTellsEachValuesFate(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/pkg/internal/manifest"
+	"github.com/berth-k8s/berth/pkg/manifest"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 

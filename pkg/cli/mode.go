@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/berth-k8s/berth/pkg/internal/cluster"
+	"github.com/berth-k8s/berth/pkg/cluster"
 )
 
 const (

@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/internal/manifest"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/manifest"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -153,7 +154,7 @@ func dependsOnNamespace(ctx context.Context, rulesets []ruleset.Ruleset, stream 
 		if o.Namespace != "" || !o.HasPod() {
 			return false
 		}
-		read, err := engine.ReadObject(o.JSON())
+		read, err := kube.ReadObject(o.JSON())
 		if err != nil {
 			return false // Placing it reports that.
 		}
@@ -205,7 +206,7 @@ func (p *placer) placeAll(ctx context.Context, stream *manifest.Stream) error {
 }
 
 func (p *placer) place(ctx context.Context, object *manifest.Object) ([]engine.Notice, error) {
-	read, err := engine.ReadObject(object.JSON())
+	read, err := kube.ReadObject(object.JSON())
 	if err != nil {
 		return nil, err
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/assess"
-	"github.com/berth-k8s/berth/pkg/internal/cluster"
-	"github.com/berth-k8s/berth/pkg/internal/manifest"
+	"github.com/berth-k8s/berth/pkg/assess"
+	"github.com/berth-k8s/berth/pkg/cluster"
+	"github.com/berth-k8s/berth/pkg/manifest"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-k8s/berth/pkg/internal/assess"
+	"github.com/berth-k8s/berth/pkg/assess"
 )
 
 // page writes a text report. Its methods make their text safe, then colour it.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/pkg/internal/version"
+	"github.com/berth-k8s/berth/pkg/text/version"
 )
 
 // Run runs a command line, whose first element is the program's name, and

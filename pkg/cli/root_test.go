@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-k8s/berth/pkg/internal/version"
+	"github.com/berth-k8s/berth/pkg/text/version"
 )
 
 // outcome is all that a command leaves behind.

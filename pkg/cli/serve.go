@@ -16,12 +16,12 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/berth-k8s/berth/pkg/internal/server"
-	"github.com/berth-k8s/berth/pkg/internal/version"
+	"github.com/berth-k8s/berth/pkg/text/version"
+	"github.com/berth-k8s/berth/pkg/webhook"
 )
 
 type serveFlags struct {
-	options             server.Options
+	options             webhook.Options
 	kubeconfig, rules   string
 	logLevel, logFormat string
 }
@@ -87,12 +87,12 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	server.RouteLibraryLogs(o.Log)
+	webhook.RouteLibraryLogs(o.Log)
 
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	return server.Run(ctx, o)
+	return webhook.Run(ctx, o)
 }
 
 // logger offers no level beyond debug, where client-go would log response bodies.

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/berth-k8s/berth/pkg/internal/server"
+	"github.com/berth-k8s/berth/pkg/webhook"
 )
 
-func addCertificateFlags(flags *pflag.FlagSet, o *server.TLSOptions) {
+func addCertificateFlags(flags *pflag.FlagSet, o *webhook.TLSOptions) {
 	const day = 24 * time.Hour
 	own := &o.SelfManaged
 	flags.StringVar(&o.CertDir, "cert-dir", "/etc/berth/tls", "directory with tls.crt and tls.key, read again when they change")
@@ -20,7 +20,7 @@ func addCertificateFlags(flags *pflag.FlagSet, o *server.TLSOptions) {
 }
 
 // checkCertificateFlags refuses a flag that would have no effect.
-func checkCertificateFlags(flags *pflag.FlagSet, o server.TLSOptions) error {
+func checkCertificateFlags(flags *pflag.FlagSet, o webhook.TLSOptions) error {
 	if o.SelfManaged.Secret != "" {
 		for _, name := range []string{"cert-dir", "rules"} {
 			if flags.Changed(name) {

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/pkg/internal/lint"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/ruleset/lint"
 )
 
 type validateReport struct {

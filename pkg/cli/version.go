@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/berth-k8s/berth/pkg/internal/version"
+	"github.com/berth-k8s/berth/pkg/text/version"
 )
 
 type versionReport struct {

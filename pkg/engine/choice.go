@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/suggest"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
 
 // holder is an object that carries settings.
@@ -41,7 +41,7 @@ func (c *choice) speaks() bool {
 // choose parses an object's settings for the pod's role. What is bad is skipped
 // with a warning, since a typo must never stop a database from restarting.
 func (r *run) choose(label string, from holder, settings Settings) {
-	if !slices.ContainsFunc(settings, func(s match.Label) bool { return isSetting(label, s.Key) }) {
+	if !slices.ContainsFunc(settings, func(s kube.Label) bool { return isSetting(label, s.Key) }) {
 		return
 	}
 	p := parser{run: r, choice: newChoice(label, from)}

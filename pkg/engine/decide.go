@@ -2,40 +2,21 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"github.com/berth-k8s/berth/pkg/internal/object"
-	"github.com/berth-k8s/berth/pkg/internal/rawjson"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-// ErrMalformed is wrapped by the errors that the object itself causes.
-var ErrMalformed = errors.New("malformed object")
-
-// Object is a pod or a workload, read only as far as placement needs.
-type Object = object.Object
-
-// ReadObject reads an object from JSON, which must not change while it is in use.
-func ReadObject(data []byte) (*Object, error) {
-	obj := new(Object)
-	r := rawjson.Open(data)
-	obj.Read(r)
-	if err := r.Close(); err != nil {
-		return nil, malformed(err)
-	}
-	return obj, nil
-}
-
 func malformed(err error) error {
-	return fmt.Errorf("%w: %w", ErrMalformed, err)
+	return fmt.Errorf("%w: %w", kube.ErrMalformed, err)
 }
 
 // Request is the creation of a pod, or a write to a workload.
 type Request struct {
 	// Object must have its Kind and Namespace.
-	Object *Object
+	Object *kube.Object
 	// OldObject is nil unless this is an update.
-	OldObject *Object
+	OldObject *kube.Object
 	// User is the name of the requester.
 	User   string
 	DryRun bool
@@ -52,7 +33,7 @@ type Decision struct {
 	Rules   []string
 	Notices []Notice
 	// Owner is where Events belong: the topmost owner, or else the object.
-	Owner Reference
+	Owner kube.Reference
 	// Refusal, if set, says why a workload's settings are refused.
 	Refusal string
 }
@@ -86,7 +67,7 @@ func (p *Policy) Decide(ctx context.Context, facts Facts, request *Request) (Dec
 // Render writes every rule and setting into a pod or a workload's template, for
 // a cluster that runs no webhook. It keeps no record, so what it wrote counts
 // as the pod's own afterwards.
-func (p *Policy) Render(ctx context.Context, facts Facts, obj *Object) (Decision, error) {
+func (p *Policy) Render(ctx context.Context, facts Facts, obj *kube.Object) (Decision, error) {
 	r := p.newRun(facts, obj)
 	defer r.release()
 	if err := r.placeUnlessExempt(ctx, nil); err != nil {

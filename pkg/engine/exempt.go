@@ -3,6 +3,8 @@ package engine
 import (
 	"slices"
 	"strings"
+
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // mark is a sign that a pod belongs on one node, and must be left alone. A
@@ -18,7 +20,7 @@ var (
 	hotplugMark   = &mark{"a KubeVirt hotplug pod", isKubeVirtController}
 )
 
-func markOn(obj *Object) *mark {
+func markOn(obj *kube.Object) *mark {
 	switch {
 	case obj.Kind != kindPod:
 		return nil

@@ -8,7 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -81,7 +82,7 @@ type Miss struct {
 
 // Explain decides for a pod as admission would, or for a workload as its pods
 // would be placed. A mirror, DaemonSet or hotplug pod is taken to be genuine.
-func (p *Policy) Explain(ctx context.Context, facts Facts, obj *Object) (*Explanation, error) {
+func (p *Policy) Explain(ctx context.Context, facts Facts, obj *kube.Object) (*Explanation, error) {
 	r := p.newRun(facts, obj)
 	defer r.release()
 	r.keepsRecord = true

@@ -7,8 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/object"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // Facts supplies what a request does not carry. A thing that does not exist is
@@ -19,7 +18,7 @@ type Facts interface {
 	// Namespace returns a namespace, or nil if it takes no part.
 	Namespace(ctx context.Context, name string) (*Namespace, error)
 	// Workload returns the workload that a reference names.
-	Workload(ctx context.Context, namespace string, ref Reference) (*Workload, error)
+	Workload(ctx context.Context, namespace string, ref kube.Reference) (*Workload, error)
 	// ApplicationObject returns the settings on an operator's own resource.
 	ApplicationObject(ctx context.Context, resource schema.GroupResource, namespace, name string) (Settings, error)
 	// Release returns the Cozystack application of a lineage.
@@ -30,35 +29,26 @@ type Facts interface {
 	Nodes() *Nodes
 }
 
-// Labels is a compact, read-only set of labels.
-type Labels = match.Labels
-
-// LabelsOf returns the labels in a map.
-func LabelsOf(set map[string]string) Labels { return match.LabelsOf(set) }
-
-// Reference names an object in a pod's namespace.
-type Reference = object.Reference
-
 // Settings holds an object's "berth.dev/" keys, unparsed.
-type Settings = match.Labels
+type Settings = kube.Labels
 
 // SettingsOf picks the settings out of annotations. Given several maps, a
 // later one wins.
 func SettingsOf(annotations ...map[string]string) Settings {
-	var settings []match.Label
+	var settings []kube.Label
 	for _, set := range annotations {
 		for key, value := range set {
-			if strings.HasPrefix(key, object.KeyPrefix) && !isBookkeeping(key) {
-				settings = append(settings, match.Label{Key: key, Value: value})
+			if strings.HasPrefix(key, kube.KeyPrefix) && !isBookkeeping(key) {
+				settings = append(settings, kube.Label{Key: key, Value: value})
 			}
 		}
 	}
-	return match.Sorted(settings)
+	return kube.Sorted(settings)
 }
 
 // Namespace is a namespace that takes part.
 type Namespace struct {
-	labels   Labels
+	labels   kube.Labels
 	settings Settings
 	// unknown is set when only the name is known.
 	unknown bool
@@ -67,7 +57,7 @@ type Namespace struct {
 // NewNamespace returns the facts about a namespace.
 func NewNamespace(name string, labels, annotations map[string]string) *Namespace {
 	return &Namespace{
-		labels:   LabelsOf(labels).With(corev1.LabelMetadataName, name),
+		labels:   kube.LabelsOf(labels).With(corev1.LabelMetadataName, name),
 		settings: SettingsOf(labels, annotations),
 	}
 }
@@ -77,7 +67,7 @@ func NewNamespace(name string, labels, annotations map[string]string) *Namespace
 type Workload struct {
 	Settings Settings
 	// Controller is the zero Reference if it has none.
-	Controller Reference
+	Controller kube.Reference
 }
 
 // Lineage holds the values of Cozystack's three application labels.
@@ -86,7 +76,7 @@ type Lineage struct {
 }
 
 // LineageOf returns the lineage in a set of labels, if it is whole.
-func LineageOf(labels Labels) (Lineage, bool) {
+func LineageOf(labels kube.Labels) (Lineage, bool) {
 	lineage := Lineage{Name: labels.Get("apps.cozystack.io/application.name")}
 	if lineage.Name == "" {
 		return Lineage{}, false
@@ -122,11 +112,11 @@ func (o Offline) Namespace(_ context.Context, name string) (*Namespace, error) {
 	if namespace := o.Namespaces[name]; namespace != nil {
 		return namespace, nil
 	}
-	return &Namespace{labels: Labels{{Key: corev1.LabelMetadataName, Value: name}}, unknown: true}, nil
+	return &Namespace{labels: kube.Labels{{Key: corev1.LabelMetadataName, Value: name}}, unknown: true}, nil
 }
 
 // Workload implements Facts.
-func (Offline) Workload(context.Context, string, Reference) (*Workload, error) { return nil, nil }
+func (Offline) Workload(context.Context, string, kube.Reference) (*Workload, error) { return nil, nil }
 
 // ApplicationObject implements Facts.
 func (Offline) ApplicationObject(context.Context, schema.GroupResource, string, string) (Settings, error) {

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 const claim = `volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]`
@@ -16,8 +17,8 @@ func boundTo(key, value string) cluster {
 	return cluster{
 		volumes: map[string]*engine.Volume{"data": {Name: "pv-1", Terms: []corev1.NodeSelectorTerm{term}}},
 		nodes: []engine.Node{
-			{Name: "n1", Labels: engine.LabelsOf(map[string]string{corev1.LabelTopologyZone: "a", "csi/node": "n1", "pool": "db", "disk": "hdd"})},
-			{Name: "n2", Labels: engine.LabelsOf(map[string]string{corev1.LabelTopologyZone: "b", "csi/node": "n2", "pool": "db", "disk": "ssd"})},
+			{Name: "n1", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "a", "csi/node": "n1", "pool": "db", "disk": "hdd"})},
+			{Name: "n2", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "b", "csi/node": "n2", "pool": "db", "disk": "ssd"})},
 		},
 	}
 }
@@ -69,7 +70,7 @@ func TestVolumeGuards(t *testing.T) {
 }
 
 func TestNodeGuards(t *testing.T) {
-	pool := engine.LabelsOf(map[string]string{"pool": "db"})
+	pool := kube.LabelsOf(map[string]string{"pool": "db"})
 	zoneless := cluster{nodes: []engine.Node{{Name: "n1", Labels: pool}}}
 	tainted := cluster{nodes: []engine.Node{
 		{Name: "n1", Labels: pool, Taints: []corev1.Taint{{Key: "dedicated", Value: "db", Effect: corev1.TaintEffectNoSchedule}}},

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -91,7 +92,7 @@ func (c cluster) Namespace(_ context.Context, name string) (*engine.Namespace, e
 	return engine.NewNamespace(name, c.labels, c.annotations), c.fault("Namespace")
 }
 
-func (c cluster) Workload(_ context.Context, _ string, ref engine.Reference) (*engine.Workload, error) {
+func (c cluster) Workload(_ context.Context, _ string, ref kube.Reference) (*engine.Workload, error) {
 	return c.workloads[ref.Kind+"/"+ref.Name], c.fault("Workload")
 }
 
@@ -117,12 +118,12 @@ func ownedBy(apiVersion, kind, name string) string {
 	return "ownerReferences: [{apiVersion: " + apiVersion + ", kind: " + kind + ", name: " + name + ", controller: true}]"
 }
 
-func read(t testing.TB, data []byte) *engine.Object {
+func read(t testing.TB, data []byte) *kube.Object {
 	t.Helper()
 	if data == nil {
 		return nil
 	}
-	obj, err := engine.ReadObject(data)
+	obj, err := kube.ReadObject(data)
 	require.NoError(t, err)
 	obj.Namespace = cmp.Or(obj.Namespace, "shop")
 	return obj

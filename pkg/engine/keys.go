@@ -1,24 +1,24 @@
 package engine
 
-import "github.com/berth-k8s/berth/pkg/internal/object"
+import "github.com/berth-k8s/berth/pkg/kube"
 
 // EnabledLabel opts a namespace in or out.
-const EnabledLabel = object.KeyPrefix + "enabled"
+const EnabledLabel = kube.KeyPrefix + "enabled"
 
 // The settings. Each key may also end in ".ROLE".
 const (
-	TopologyPolicyKey = object.KeyPrefix + "topology-policy"
-	ProfileKey        = object.KeyPrefix + "profile"
-	NodeSelectorKey   = object.KeyPrefix + "node-selector"
-	GroupKey          = object.KeyPrefix + "group"
-	IgnoreKey         = object.KeyPrefix + "ignore"
+	TopologyPolicyKey = kube.KeyPrefix + "topology-policy"
+	ProfileKey        = kube.KeyPrefix + "profile"
+	NodeSelectorKey   = kube.KeyPrefix + "node-selector"
+	GroupKey          = kube.KeyPrefix + "group"
+	IgnoreKey         = kube.KeyPrefix + "ignore"
 )
 
 // The annotations that Berth writes.
 const (
-	AppliedAnnotation = object.KeyPrefix + "applied"
-	DryRunAnnotation  = object.KeyPrefix + "dry-run"
-	RecordAnnotation  = object.KeyPrefix + "record"
+	AppliedAnnotation = kube.KeyPrefix + "applied"
+	DryRunAnnotation  = kube.KeyPrefix + "dry-run"
+	RecordAnnotation  = kube.KeyPrefix + "record"
 )
 
 var settingKeys = []string{TopologyPolicyKey, ProfileKey, NodeSelectorKey, GroupKey, IgnoreKey}

@@ -3,14 +3,14 @@ package engine
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // Node is what the guards need to know of a node.
 type Node struct {
 	Name          string
-	Labels        Labels
+	Labels        kube.Labels
 	Taints        []corev1.Taint
 	Unschedulable bool
 }
@@ -20,7 +20,7 @@ type Node struct {
 type Nodes struct {
 	schedulable []*node
 	// byLabel holds the schedulable nodes; byName, all, also by hostname label.
-	byLabel map[match.Label][]*node
+	byLabel map[kube.Label][]*node
 	byName  map[string]*node
 	keys    map[string]bool
 }
@@ -33,7 +33,7 @@ type node struct {
 
 // NewNodes indexes nodes, whose labels must not change afterwards.
 func NewNodes(nodes []Node) *Nodes {
-	n := &Nodes{byLabel: map[match.Label][]*node{}, byName: make(map[string]*node, len(nodes)), keys: map[string]bool{}}
+	n := &Nodes{byLabel: map[kube.Label][]*node{}, byName: make(map[string]*node, len(nodes)), keys: map[string]bool{}}
 	for _, from := range nodes {
 		added := &node{Node: merge.Node{Name: from.Name, Labels: from.Labels}}
 		for _, taint := range from.Taints {
@@ -82,7 +82,7 @@ func (n *Nodes) allRefuse(items merge.Items) bool {
 	}
 	candidates := n.schedulable
 	for _, pair := range items.In(merge.NodeSelector) {
-		if labelled := n.byLabel[match.Label{Key: pair.Key, Value: pair.Value}]; len(labelled) < len(candidates) {
+		if labelled := n.byLabel[kube.Label{Key: pair.Key, Value: pair.Value}]; len(labelled) < len(candidates) {
 			candidates = labelled
 		}
 	}

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // writePatch sets the patch that takes the pod, as it came, to r.after.
@@ -13,9 +13,9 @@ func (r *run) writePatch() {
 	change := merge.Diff(r.fields.Items, r.after)
 	r.fields.Patch(&r.patch, r.pointer, &change)
 
-	var labels []match.Label
+	var labels []kube.Label
 	if r.addedGroup != "" || r.groupIsOurs() {
-		labels = []match.Label{{Key: GroupKey, Value: r.addedGroup}}
+		labels = []kube.Label{{Key: GroupKey, Value: r.addedGroup}}
 	}
 	if r.record != nil {
 		// The record holds the way from the pod's own fields, not from our last output.
@@ -26,7 +26,7 @@ func (r *run) writePatch() {
 }
 
 // bookkeeping returns the annotations that Berth writes. An empty one is removed.
-func (r *run) bookkeeping(change *merge.Change) [3]match.Label {
+func (r *run) bookkeeping(change *merge.Change) [3]kube.Label {
 	var applied, dryRun, record string
 	if !r.silent() {
 		applied, dryRun = r.applied(), strings.Join(r.dryRuns, ",")
@@ -39,7 +39,7 @@ func (r *run) bookkeeping(change *merge.Change) [3]match.Label {
 			record = r.encodeRecord(change)
 		}
 	}
-	return [...]match.Label{{Key: AppliedAnnotation, Value: applied}, {Key: DryRunAnnotation, Value: dryRun}, {Key: RecordAnnotation, Value: record}}
+	return [...]kube.Label{{Key: AppliedAnnotation, Value: applied}, {Key: DryRunAnnotation, Value: dryRun}, {Key: RecordAnnotation, Value: record}}
 }
 
 func (r *run) encodeRecord(change *merge.Change) string {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"strings"
+
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 const (
@@ -25,7 +27,7 @@ const (
 
 // owner is a pod, or a workload above it.
 type owner struct {
-	Reference
+	kube.Reference
 	Workload
 }
 
@@ -51,7 +53,7 @@ func (o *owner) revisionLabel() string {
 }
 
 // isBuiltIn looks at the group too: other projects have a StatefulSet of their own.
-func isBuiltIn(ref Reference) bool {
+func isBuiltIn(ref kube.Reference) bool {
 	switch ref.Kind {
 	case kindDeployment, kindReplicaSet, kindStatefulSet, kindDaemonSet:
 		return strings.HasPrefix(ref.APIVersion, "apps/")
@@ -82,7 +84,7 @@ func (o *owner) hasWorkloadAbove() bool {
 func (r *run) findTop(ctx context.Context) error {
 	obj := r.object
 	r.top = owner{
-		Reference{APIVersion: obj.APIVersion, Kind: obj.Kind, Name: obj.Name, UID: obj.UID},
+		kube.Reference{APIVersion: obj.APIVersion, Kind: obj.Kind, Name: obj.Name, UID: obj.UID},
 		Workload{Settings: obj.Annotations, Controller: obj.Controller},
 	}
 	for r.top.hasWorkloadAbove() {
@@ -105,18 +107,18 @@ func (r *run) findTop(ctx context.Context) error {
 
 // guessController names the controller of a workload that cannot be read, from
 // the marks that controllers leave.
-func (r *run) guessController(ref Reference) Reference {
+func (r *run) guessController(ref kube.Reference) kube.Reference {
 	cut := strings.LastIndexByte(ref.Name, '-')
 	name, suffix := ref.Name[:max(cut, 0)], ref.Name[cut+1:]
 	switch {
 	case ref.Kind == kindReplicaSet && r.pod.Labels.Has(rolloutRevisionLabel):
-		return Reference{APIVersion: rolloutAPIVersion, Kind: kindRollout, Name: name}
+		return kube.Reference{APIVersion: rolloutAPIVersion, Kind: kindRollout, Name: name}
 	case ref.Kind == kindReplicaSet && r.pod.Labels.Has(deploymentRevisionLabel):
-		return Reference{APIVersion: "apps/v1", Kind: kindDeployment, Name: name}
+		return kube.Reference{APIVersion: "apps/v1", Kind: kindDeployment, Name: name}
 	case ref.Kind == kindJob && name != "" && isScheduledTime(suffix):
-		return Reference{APIVersion: "batch/v1", Kind: kindCronJob, Name: name}
+		return kube.Reference{APIVersion: "batch/v1", Kind: kindCronJob, Name: name}
 	default:
-		return Reference{}
+		return kube.Reference{}
 	}
 }
 

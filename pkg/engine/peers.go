@@ -3,10 +3,10 @@ package engine
 import (
 	"slices"
 
-	"github.com/berth-k8s/berth/pkg/internal/catalog"
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/preset"
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/engine/preset"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // tuning merges topologyOptions and peerLabels by strength. What an enforced
@@ -32,10 +32,10 @@ func (r *run) grouped(enforced bool) bool {
 
 // peers returns a new selector of the pod's peers, or an empty one if it has no
 // usable label.
-func (r *run) peers(enforced bool) match.Selector {
+func (r *run) peers(enforced bool) kube.Selector {
 	labels := r.subject.Labels
 	if r.grouped(enforced) {
-		return match.Selector{match.SameAs(labels, GroupKey)}
+		return kube.Selector{kube.SameAs(labels, GroupKey)}
 	}
 	_, keys := r.tuning(enforced)
 	if keys == nil {
@@ -44,29 +44,29 @@ func (r *run) peers(enforced bool) match.Selector {
 	if !slices.ContainsFunc(keys, labels.Has) {
 		return nil
 	}
-	peers := make(match.Selector, len(keys))
+	peers := make(kube.Selector, len(keys))
 	for i, key := range keys {
-		peers[i] = match.SameAs(labels, key)
+		peers[i] = kube.SameAs(labels, key)
 	}
 	return peers
 }
 
 // withoutTwin leaves a VM's migration twin, and so the pod itself, out of its
 // peers. Replicas that all claimed to be one VM would have none.
-func (r *run) withoutTwin(peers match.Selector, enforced bool) (_ match.Selector, excludesSelf bool) {
+func (r *run) withoutTwin(peers kube.Selector, enforced bool) (_ kube.Selector, excludesSelf bool) {
 	twin, found := r.app.Twin()
-	if !found || enforced && !r.trustsTwin || slices.ContainsFunc(peers, func(req match.Requirement) bool { return req.Key == twin.Key }) {
+	if !found || enforced && !r.trustsTwin || slices.ContainsFunc(peers, func(req kube.Requirement) bool { return req.Key == twin.Key }) {
 		return peers, false
 	}
-	return append(peers, match.Requirement{Key: twin.Key, Op: match.NotEquals, Value: twin.Value}), true
+	return append(peers, kube.Requirement{Key: twin.Key, Op: kube.NotEquals, Value: twin.Value}), true
 }
 
 // withoutLateKeys takes out of a template's peers the labels that its controller
 // has yet to add, and returns their keys, for matchLabelKeys. Required to be
 // absent, as in the template, they would match none of its pods.
-func (r *run) withoutLateKeys(peers match.Selector) (_ match.Selector, keys []string) {
+func (r *run) withoutLateKeys(peers kube.Selector) (_ kube.Selector, keys []string) {
 	for _, req := range peers {
-		if req.Op == match.DoesNotExist && catalog.AddedByController(r.object.Kind, req.Key) && !slices.Contains(keys, req.Key) {
+		if req.Op == kube.DoesNotExist && catalog.AddedByController(r.object.Kind, req.Key) && !slices.Contains(keys, req.Key) {
 			keys = append(keys, req.Key)
 		}
 	}
@@ -77,14 +77,14 @@ func (r *run) withoutLateKeys(peers match.Selector) (_ match.Selector, keys []st
 // nodes can roll. A template has no hash yet, so its key joins the late ones
 // instead. A group spans workloads, whose hashes all differ: scoped, it would
 // keep none of them apart.
-func (r *run) ownRevision(peers match.Selector, lateKeys []string, enforced bool) (match.Selector, []string) {
+func (r *run) ownRevision(peers kube.Selector, lateKeys []string, enforced bool) (kube.Selector, []string) {
 	switch key := r.top.revisionLabel(); {
 	case key == "" || r.grouped(enforced) || slices.Contains(lateKeys, key):
 		return peers, lateKeys
 	case r.object.Kind == r.top.Kind:
 		return peers.Without(key), append(lateKeys, key)
 	case r.subject.Labels.Has(key):
-		return append(peers, match.SameAs(r.subject.Labels, key)), lateKeys
+		return append(peers, kube.SameAs(r.subject.Labels, key)), lateKeys
 	default:
 		return peers, lateKeys
 	}
@@ -113,6 +113,6 @@ func (r *run) addOpenItems(position int, open []merge.OpenItem) {
 }
 
 // selectorJSON takes a normalized selector.
-func selectorJSON(selector match.Selector) []byte {
+func selectorJSON(selector kube.Selector) []byte {
 	return selector.AppendJSON(make([]byte, 0, 56*len(selector)))
 }

@@ -3,7 +3,7 @@ package engine
 import (
 	"slices"
 
-	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 

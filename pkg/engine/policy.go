@@ -12,8 +12,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/catalog"
-	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
+	"github.com/berth-k8s/berth/pkg/engine/match"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -152,11 +153,11 @@ func compileProfile(from *ruleset.Profile) (*profile, error) {
 }
 
 func compileMatch(from *ruleset.Match) (match.Matcher, error) {
-	pods, err := match.SelectorOf(from.Selector)
+	pods, err := kube.SelectorOf(from.Selector)
 	if err != nil {
 		return nil, err
 	}
-	namespaces, err := match.SelectorOf(from.NamespaceSelector)
+	namespaces, err := kube.SelectorOf(from.NamespaceSelector)
 	if err != nil {
 		return nil, err
 	}

@@ -3,9 +3,9 @@ package engine
 import (
 	"context"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/preset"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/engine/preset"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -14,7 +14,7 @@ type presetInForce struct {
 	// chosen is what the source asked for; form, what the guards left of it.
 	chosen, form ruleset.Preset
 	source       int
-	peers        match.Selector
+	peers        kube.Selector
 	params       preset.Params
 	// entry is the position of its main item in the merge.
 	entry int

@@ -6,8 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -33,13 +33,13 @@ type PresetInForce struct {
 	MaxSkew     int32  `json:"maxSkew"`
 	MinZones    int32  `json:"minZones,omitempty"`
 	// Peers picks the pods that it counts. An Explanation has it as Selector too.
-	Peers    match.Selector        `json:"-"`
+	Peers    kube.Selector         `json:"-"`
 	Selector *metav1.LabelSelector `json:"selector"`
 }
 
 // Preview decides as Explain does, but is cheap enough for every pod of a
 // cluster. It returns nil if Berth leaves the object alone.
-func (p *Policy) Preview(ctx context.Context, facts Facts, obj *Object) (*Preview, error) {
+func (p *Policy) Preview(ctx context.Context, facts Facts, obj *kube.Object) (*Preview, error) {
 	r := p.newRun(facts, obj)
 	defer r.release()
 	r.patchless = true

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/berth-k8s/berth/pkg/internal/catalog"
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/rawjson"
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
+	"github.com/berth-k8s/berth/pkg/engine/match"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
 // run is the state of one decision.
@@ -16,7 +17,7 @@ type run struct {
 	policy *Policy
 	facts  Facts
 	// pod is object itself or its template, and pointer leads to it.
-	object, pod *Object
+	object, pod *kube.Object
 	pointer     string
 
 	// keepsRecord is set at admission. templateOnly is set there for a
@@ -65,7 +66,7 @@ var runs = sync.Pool{New: func() any { return new(run) }}
 // maxPooledEntries keeps one huge pod from pinning its memory in the pool.
 const maxPooledEntries = 64
 
-func (p *Policy) newRun(facts Facts, obj *Object) *run {
+func (p *Policy) newRun(facts Facts, obj *kube.Object) *run {
 	r, _ := runs.Get().(*run)
 	r.policy, r.facts, r.object = p, facts, obj
 	r.pod, r.pointer = obj.Pod()

@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/berth-k8s/berth/pkg/internal/merge"
-	"github.com/berth-k8s/berth/pkg/internal/object"
-	"github.com/berth-k8s/berth/pkg/internal/suggest"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
 
 // Settings are a tenant's input, so what they can cost is bounded.
@@ -81,9 +81,9 @@ func (p *parser) checkKey(key string) bool {
 		}
 		var names []string
 		for _, known := range settingKeys {
-			names = append(names, strings.TrimPrefix(known, object.KeyPrefix))
+			names = append(names, strings.TrimPrefix(known, kube.KeyPrefix))
 		}
-		return problem{key: key, fault: "unknown setting", word: strings.TrimPrefix(plain, object.KeyPrefix), choices: names}
+		return problem{key: key, fault: "unknown setting", word: strings.TrimPrefix(plain, kube.KeyPrefix), choices: names}
 	})
 	return false
 }

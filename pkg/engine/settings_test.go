@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 const profiles = `profiles: [
@@ -31,7 +32,7 @@ var cozystackPod = podCase{
 		workloads: map[string]*engine.Workload{
 			"ReplicaSet/pooler-abc": {
 				Settings:   selecting("stale=yes"),
-				Controller: engine.Reference{APIVersion: "apps/v1", Kind: "Deployment", Name: "pooler"},
+				Controller: kube.Reference{APIVersion: "apps/v1", Kind: "Deployment", Name: "pooler"},
 			},
 			"Deployment/pooler": {Settings: selecting("e=workload,f=workload")},
 		},
@@ -141,9 +142,9 @@ func TestAFactThatCannotBeHadFailsTheDecision(t *testing.T) {
 
 func TestTopmostOwner(t *testing.T) {
 	facts := cluster{workloads: map[string]*engine.Workload{
-		"Job/manual":        {Controller: engine.Reference{APIVersion: "batch/v1", Kind: "CronJob", Name: "report"}},
+		"Job/manual":        {Controller: kube.Reference{APIVersion: "batch/v1", Kind: "CronJob", Name: "report"}},
 		"Job/once-29969763": {},
-		"StatefulSet/loop":  {Controller: engine.Reference{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "loop"}},
+		"StatefulSet/loop":  {Controller: kube.Reference{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "loop"}},
 	}}
 	for name, c := range map[string]struct{ metadata, kind, owner string }{
 		"a bare pod":                  {`name: bare`, "Pod", "Pod/bare"},

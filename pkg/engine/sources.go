@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/berth-k8s/berth/pkg/internal/match"
+	"github.com/berth-k8s/berth/pkg/engine/match"
 )
 
 // The labels of the sources that are settings.

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-k8s/berth/pkg/internal/catalog"
-	"github.com/berth-k8s/berth/pkg/internal/match"
-	"github.com/berth-k8s/berth/pkg/internal/merge"
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // reviewWorkload checks a workload's settings, and writes the rules that belong
 // in its template. old is nil on creation.
-func (r *run) reviewWorkload(ctx context.Context, old *Object) error {
+func (r *run) reviewWorkload(ctx context.Context, old *kube.Object) error {
 	if r.pod == nil {
 		return nil
 	}
@@ -43,12 +43,12 @@ func (r *run) reviewWorkload(ctx context.Context, old *Object) error {
 // isManaged reports whether the workload is something else's to write. A
 // refusal would wedge that, and a patch would start a fight.
 func (r *run) isManaged(app *catalog.Pod) bool {
-	return r.object.Controller != Reference{} || app.Reconciled()
+	return r.object.Controller != kube.Reference{} || app.Reconciled()
 }
 
 // checkSettings refuses the bad settings that this write brings. Those that
 // were there already pass, so that a finalizer can always be removed.
-func (r *run) checkSettings(old *Object) {
+func (r *run) checkSettings(old *kube.Object) {
 	var oldOwn, oldTemplate Settings
 	if old != nil {
 		oldOwn = old.Annotations
@@ -63,7 +63,7 @@ func (r *run) checkSettings(old *Object) {
 	for _, found := range r.problemsIn(r.pod.Annotations, oldTemplate) {
 		faults = append(faults, "in the pod template, "+found.withChoices())
 	}
-	if slices.ContainsFunc(r.object.JobAnnotations(), func(s match.Label) bool { return !isBookkeeping(s.Key) }) {
+	if slices.ContainsFunc(r.object.JobAnnotations(), func(s kube.Label) bool { return !isBookkeeping(s.Key) }) {
 		r.warn(reasonBadSetting, "settings in jobTemplate.metadata have no effect: put them on the CronJob, or in its pod template")
 	}
 	r.decision.Refusal = strings.Join(faults, ". ")
@@ -92,7 +92,7 @@ func (r *run) problemsIn(settings, old Settings) []problem {
 // keepPlacement gives the template its old placement exactly, if its owner has
 // changed nothing in it. Neither a rule's edit nor a manifest applied again
 // then starts a rollout.
-func (r *run) keepPlacement(oldWorkload *Object) (kept bool, err error) {
+func (r *run) keepPlacement(oldWorkload *kube.Object) (kept bool, err error) {
 	old, _ := oldWorkload.Pod()
 	if old == nil {
 		return false, nil
@@ -109,16 +109,16 @@ func (r *run) keepPlacement(oldWorkload *Object) (kept bool, err error) {
 		return true, nil
 	}
 	r.pod.PatchScheduling(&r.patch, r.pointer, old)
-	var annotations []match.Label
+	var annotations []kube.Label
 	for _, key := range []string{AppliedAnnotation, DryRunAnnotation, RecordAnnotation} {
-		annotations = append(annotations, match.Label{Key: key, Value: old.Annotations.Get(key)})
+		annotations = append(annotations, kube.Label{Key: key, Value: old.Annotations.Get(key)})
 	}
 	r.pod.PatchMetadata(&r.patch, r.pointer, nil, annotations)
 	return true, nil
 }
 
 // sameTemplate compares the template with an old one, both with our changes undone.
-func (r *run) sameTemplate(old *Object) (bool, error) {
+func (r *run) sameTemplate(old *kube.Object) (bool, error) {
 	if same, err := r.pod.SameApartFromScheduling(old, isBookkeeping); !same || err != nil {
 		return false, err
 	}

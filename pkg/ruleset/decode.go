@@ -10,8 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
-	"github.com/berth-k8s/berth/pkg/internal/suggest"
+	"github.com/berth-k8s/berth/pkg/text/document"
+	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
 
 // decoder fills Go values from a node tree by their JSON names. It carries on

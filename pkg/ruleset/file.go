@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
-	"github.com/berth-k8s/berth/pkg/internal/suggest"
+	"github.com/berth-k8s/berth/pkg/text/document"
+	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
 
 // lastGoodLabel marks the server's own copy of a ruleset ConfigMap.

@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
 // path leads from a document's root, which is nil, to a value. Unlike the API

@@ -3,7 +3,7 @@ package ruleset
 import (
 	"fmt"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
 // CheckTogether checks what must hold across rulesets: rule names are unique,

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-k8s/berth/pkg/internal/document"
+	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
 const (

@@ -1,0 +1,158 @@
+package assess
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+// world is a cluster in memory. The real scheduler has its say in e2e/assess.
+type world struct {
+	engine.Offline
+	t       require.TestingT
+	nodes   []engine.Node
+	index   *engine.Nodes
+	volumes map[string]*engine.Volume
+	objects []runtime.Object
+	reader  Reader
+}
+
+// newWorld takes nodes as "a1", a zone and a number. "a1!" is tainted, "a1-" cordoned.
+func newWorld(t require.TestingT, nodes string) *world {
+	w := &world{t: t, volumes: map[string]*engine.Volume{}}
+	for _, text := range strings.Fields(nodes) {
+		name := strings.TrimRight(text, "!-")
+		node := engine.Node{Name: name, Unschedulable: strings.HasSuffix(text, "-"), Labels: kube.LabelsOf(map[string]string{
+			corev1.LabelHostname: name, corev1.LabelTopologyZone: name[:1], "zone": name[:1], "disk": "ssd",
+		})}
+		if strings.HasSuffix(text, "!") {
+			node.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}}
+		}
+		w.nodes = append(w.nodes, node)
+	}
+	w.index = engine.NewNodes(w.nodes)
+	return w
+}
+
+func (w *world) Nodes() *engine.Nodes { return w.index }
+
+func (w *world) Volume(_ context.Context, _, claim string) (*engine.Volume, error) {
+	return w.volumes[claim], nil
+}
+
+func (w *world) bind(claim, zone string) {
+	w.volumes[claim] = &engine.Volume{Name: "pv-" + claim, Terms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "zone", Operator: corev1.NodeSelectorOpIn, Values: []string{zone}}},
+	}}}
+}
+
+// policy takes the bodies of rules, which match every pod unless they say otherwise.
+func (w *world) policy(bodies ...string) *Rules {
+	text := "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["
+	for i, body := range bodies {
+		if !strings.Contains(body, "match:") {
+			body = "match: {}, " + body
+		}
+		if !strings.HasSuffix(body, ", ") {
+			text += fmt.Sprintf("{name: r%d, %s},", i, body)
+		}
+	}
+	rulesets, err := ruleset.Parse("rules.yaml", []byte(text+"]"))
+	require.NoError(w.t, err)
+	policy, err := Compile(rulesets)
+	require.NoError(w.t, err)
+	return policy
+}
+
+// replica returns a pod of the StatefulSet app, with a claim of the pod's name and the fields in spec.
+func (w *world) replica(app string, ordinal int, spec string) *corev1.Pod {
+	name := fmt.Sprintf("%s-%d", app, ordinal)
+	pod := &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "shop", Name: name, Labels: map[string]string{"app": app, "statefulset.kubernetes.io/pod-name": name},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: app, Controller: new(true)}},
+		},
+	}
+	require.NoError(w.t, yaml.UnmarshalStrict([]byte("{"+spec+"}"), &pod.Spec))
+	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name},
+	}}}
+	return pod
+}
+
+// run admits a pod under a policy, and puts it on a node, or on none for "_".
+func (w *world) run(policy *Rules, pod *corev1.Pod, node string) *corev1.Pod {
+	data, err := json.Marshal(pod)
+	require.NoError(w.t, err)
+	object, err := kube.ReadObject(data)
+	require.NoError(w.t, err)
+	decision, err := policy.Decide(context.Background(), w, &engine.Request{Object: object})
+	require.NoError(w.t, err)
+	if decision.Patch != nil {
+		patch, err := jsonpatch.DecodePatch(decision.Patch)
+		require.NoError(w.t, err)
+		data, err = patch.Apply(data)
+		require.NoError(w.t, err)
+	}
+	var stored corev1.Pod
+	require.NoError(w.t, json.Unmarshal(data, &stored))
+	stored.Spec.NodeName = strings.Trim(node, "_")
+	w.objects = append(w.objects, &stored)
+	return &stored
+}
+
+// runSet runs a replica on each of the nodes.
+func (w *world) runSet(policy *Rules, app, spec, nodes string) []*corev1.Pod {
+	var pods []*corev1.Pod
+	for i, node := range strings.Fields(nodes) {
+		pods = append(pods, w.run(policy, w.replica(app, i, spec), node))
+	}
+	return pods
+}
+
+func (w *world) snapshot() *Snapshot {
+	snapshot := &Snapshot{Facts: w, Nodes: w.nodes}
+	for _, object := range w.objects {
+		subject, err := w.reader.Read(object.DeepCopyObject())
+		require.NoError(w.t, err)
+		snapshot.Subjects = append(snapshot.Subjects, subject)
+	}
+	require.NoError(w.t, RestoreLabels(snapshot.Subjects, func(kinds ...string) ([]*Subject, error) {
+		return slices.DeleteFunc(slices.Clone(snapshot.Subjects), func(s *Subject) bool { return !slices.Contains(kinds, s.Object.Kind) }), nil
+	}))
+	return snapshot
+}
+
+func (w *world) audit(policy *Rules) []*Finding {
+	report, err := Audit(context.Background(), w.snapshot(), policy)
+	require.NoError(w.t, err)
+	return report.Findings
+}
+
+func (w *world) plan(today, proposed *Rules) *PlanReport {
+	report, err := Plan(context.Background(), w.snapshot(), today, proposed)
+	require.NoError(w.t, err)
+	return report
+}
+
+func managedBy(fields ...string) []metav1.ManagedFieldsEntry {
+	var entries []metav1.ManagedFieldsEntry
+	for _, set := range fields {
+		entries = append(entries, metav1.ManagedFieldsEntry{FieldsV1: metav1.NewFieldsV1(set)})
+	}
+	return entries
+}

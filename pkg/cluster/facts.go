@@ -1,0 +1,227 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// Mode is how a Berth installation is set up.
+type Mode struct {
+	// Namespace is Berth's own.
+	Namespace string
+	// AllNamespaces makes a namespace take part unless it opts out.
+	AllNamespaces bool
+	// Excluded names more namespaces that never take part.
+	Excluded []string
+	// Cozystack turns on settings from HelmReleases.
+	Cozystack bool
+}
+
+// Excludes reports whether a namespace is left out whatever its labels say.
+func (m Mode) Excludes(namespace string) bool {
+	return namespace == metav1.NamespaceSystem || namespace == m.Namespace || slices.Contains(m.Excluded, namespace)
+}
+
+var (
+	rolloutKind     = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
+	rolloutResource = schema.GroupResource{Group: rolloutKind.Group, Resource: "rollouts"}
+
+	builtInWorkloads = map[string]schema.GroupVersionResource{
+		"Deployment":  appsv1.SchemeGroupVersion.WithResource("deployments"),
+		"ReplicaSet":  appsv1.SchemeGroupVersion.WithResource("replicasets"),
+		"StatefulSet": appsv1.SchemeGroupVersion.WithResource("statefulsets"),
+		"DaemonSet":   appsv1.SchemeGroupVersion.WithResource("daemonsets"),
+		"Job":         batchv1.SchemeGroupVersion.WithResource("jobs"),
+		"CronJob":     batchv1.SchemeGroupVersion.WithResource("cronjobs"),
+	}
+)
+
+// Facts implements engine.Facts from tables, and from live reads where a table
+// has no answer.
+type Facts struct {
+	client *Client
+	mode   Mode
+	// live is nil in a snapshot.
+	live *liveReader
+
+	namespaces *table[namespaceRow]
+	workloads  map[schema.GroupKind]*table[workloadRow]
+	claims     *table[claimRow]
+	volumes    *table[volumeRow]
+	nodeRows   *table[engine.Node]
+	nodes      atomic.Pointer[engine.Nodes]
+
+	rollouts     *custom[*table[workloadRow]]
+	applications map[schema.GroupResource]*custom[*table[engine.Settings]]
+	releases     *custom[*releaseTable]
+	customs      []customResource
+}
+
+var _ engine.Facts = (*Facts)(nil)
+
+func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
+	f := &Facts{
+		client: client, mode: mode, live: live,
+		namespaces:   newTable(client.metadataSource(corev1.SchemeGroupVersion.WithResource("namespaces")), mode.slimNamespace),
+		workloads:    map[schema.GroupKind]*table[workloadRow]{},
+		claims:       newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
+		volumes:      newTable(client.coreSource("persistentvolumes"), slimVolume),
+		nodeRows:     newTable(client.coreSource("nodes"), slimNode),
+		rollouts:     newMetadataCustom(client, rolloutResource, slimWorkload),
+		applications: map[schema.GroupResource]*custom[*table[engine.Settings]]{},
+		releases:     &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
+	}
+	for kind, resource := range builtInWorkloads {
+		f.workloads[schema.GroupKind{Group: resource.Group, Kind: kind}] = newTable(client.metadataSource(resource), slimWorkload)
+	}
+	f.customs = []customResource{f.rollouts}
+	for _, resource := range catalog.Resources() {
+		f.applications[resource] = newMetadataCustom(client, resource, slimApplication)
+		f.customs = append(f.customs, f.applications[resource])
+	}
+	if mode.Cozystack {
+		f.customs = append(f.customs, f.releases)
+	}
+	return f
+}
+
+// namespacedTables returns the built-in resources that live in namespaces.
+func (f *Facts) namespacedTables() []loader {
+	tables := []loader{f.claims}
+	for _, t := range f.workloads {
+		tables = append(tables, t)
+	}
+	return tables
+}
+
+// Namespace implements engine.Facts. One that is cached as taking no part is
+// read again: the API server called us, so it may have just been labelled.
+func (f *Facts) Namespace(ctx context.Context, name string) (*engine.Namespace, error) {
+	k := key{name: name}
+	if row := f.namespaces.get(k); row != nil && row.takesPart() {
+		return row.facts, nil
+	}
+	if f.mode.Excludes(name) || !isNamespaceName(name) {
+		return nil, nil
+	}
+	row, err := f.namespaces.readLive(ctx, f.live, k, (*namespaceRow).takesPart)
+	if row == nil {
+		return nil, err
+	}
+	return row.facts, nil
+}
+
+// Workload implements engine.Facts. A reference with no UID goes by name alone.
+func (f *Facts) Workload(ctx context.Context, namespace string, ref kube.Reference) (*engine.Workload, error) {
+	group, _, _ := strings.Cut(ref.APIVersion, "/")
+	kind := schema.GroupKind{Group: group, Kind: ref.Kind}
+	if kind != rolloutKind {
+		return f.workloadIn(ctx, f.workloads[kind], namespace, ref)
+	}
+	rollouts, err := f.rollouts.current()
+	if err != nil {
+		return nil, err
+	}
+	workload, err := f.workloadIn(ctx, rollouts, namespace, ref)
+	return workload, unlessForbidden(err)
+}
+
+func (f *Facts) workloadIn(ctx context.Context, t *table[workloadRow], namespace string, ref kube.Reference) (*engine.Workload, error) {
+	if t == nil {
+		return nil, nil
+	}
+	k, uid := key{namespace, ref.Name}, ref.UID
+	if row := t.get(k); row != nil && row.is(uid) {
+		return &row.Workload, nil
+	}
+	if !isNamespaceName(namespace) {
+		return nil, nil
+	}
+	row, err := t.readLive(ctx, f.live, k, func(row *workloadRow) bool { return row.is(uid) })
+	if row == nil {
+		return nil, err
+	}
+	return &row.Workload, nil
+}
+
+// ApplicationObject implements engine.Facts.
+func (f *Facts) ApplicationObject(ctx context.Context, resource schema.GroupResource, namespace, name string) (engine.Settings, error) {
+	application := f.applications[resource]
+	if application == nil {
+		return nil, nil
+	}
+	objects, err := application.current()
+	if objects == nil {
+		return nil, err
+	}
+	settings, err := objects.find(ctx, f.live, key{namespace, name})
+	if settings == nil {
+		return nil, unlessForbidden(err)
+	}
+	return *settings, nil
+}
+
+// Release implements engine.Facts.
+func (f *Facts) Release(ctx context.Context, namespace string, lineage engine.Lineage) (*engine.Release, error) {
+	releases, err := f.releases.current()
+	if releases == nil {
+		return nil, err
+	}
+	row, err := releases.findByLineage(ctx, f.live, lineageKey{namespace, lineage})
+	if row == nil {
+		return nil, unlessForbidden(err)
+	}
+	return &row.Release, nil
+}
+
+// Volume implements engine.Facts.
+func (f *Facts) Volume(ctx context.Context, namespace, claim string) (*engine.Volume, error) {
+	bound, err := f.claims.find(ctx, f.live, key{namespace, claim})
+	if bound == nil || bound.volume == "" {
+		return nil, err
+	}
+	k := key{name: bound.volume}
+	row := f.volumes.get(k)
+	if row == nil {
+		if row, err = f.volumes.readLive(ctx, f.live, k, anyRow); row == nil {
+			return nil, err
+		}
+	}
+	return row.facts, nil
+}
+
+// Nodes implements engine.Facts.
+func (f *Facts) Nodes() *engine.Nodes { return f.nodes.Load() }
+
+// NodeList returns the nodes in order of name.
+func (f *Facts) NodeList() []engine.Node {
+	var nodes []engine.Node
+	for node := range f.nodeRows.all() {
+		nodes = append(nodes, *node)
+	}
+	slices.SortFunc(nodes, func(a, b engine.Node) int { return strings.Compare(a.Name, b.Name) })
+	return nodes
+}
+
+func (f *Facts) indexNodes() { f.nodes.Store(engine.NewNodes(f.NodeList())) }
+
+// unlessForbidden makes a forbidden custom resource an absent one.
+func unlessForbidden(err error) error {
+	if err != nil && apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+package catalog
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// The labels that name any other pod, each list in order of preference.
+var (
+	applicationKeys = []string{"app.kubernetes.io/name", "app", "k8s-app"}
+	instanceKeys    = []string{"app.kubernetes.io/instance", "release"}
+	roleKeys        = []string{"app.kubernetes.io/component", "component"}
+)
+
+// controllerKeys holds the labels that each kind's pods have beyond their template's.
+var controllerKeys = map[string][]string{
+	"Deployment":  {"pod-template-hash"},
+	"Rollout":     {"rollouts-pod-template-hash"},
+	"DaemonSet":   {"controller-revision-hash", "pod-template-generation"},
+	"StatefulSet": {"controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"},
+	"Job":         jobKeys,
+	"CronJob":     jobKeys,
+}
+
+var jobKeys = []string{
+	"job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-completion-index",
+}
+
+// Labels that differ per pod or per revision, or that arrive late.
+var (
+	unstableKeys = append(slices.Concat(slices.Collect(maps.Values(controllerKeys))...),
+		"app.kubernetes.io/version", "helm.sh/chart", "chart", "version")
+	unstablePrefixes = []string{"batch.kubernetes.io/", "topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
+)
+
+// AddedByController reports whether a kind's pods get a label that its template lacks.
+func AddedByController(kind, key string) bool {
+	return slices.Contains(controllerKeys[kind], key)
+}
+
+func recogniseGeneric(labels kube.Labels) Pod {
+	return Pod{
+		Application: labels.Get(firstPresent(labels, applicationKeys)),
+		Instance:    labels.Get(firstPresent(labels, instanceKeys)),
+		Role:        labels.Get(firstPresent(labels, roleKeys)),
+		labels:      labels,
+	}
+}
+
+func firstPresent(labels kube.Labels, keys []string) string {
+	if i := slices.IndexFunc(keys, labels.Has); i >= 0 {
+		return keys[i]
+	}
+	return ""
+}
+
+// appendGenericPeers selects the pods that get the same three names from the
+// same labels. A chart's hook Job that has only the instance label thus lacks
+// the name label, and is no peer of the server that has it.
+func appendGenericPeers(peers kube.Selector, labels kube.Labels) kube.Selector {
+	named := false
+	for _, keys := range [][]string{applicationKeys, instanceKeys, roleKeys} {
+		for _, key := range keys {
+			peers = append(peers, kube.SameAs(labels, key))
+			if labels.Has(key) {
+				named = true
+				break
+			}
+		}
+	}
+	if named {
+		return peers
+	}
+	peers = peers[:0]
+	for _, label := range labels {
+		if isStable(label.Key) {
+			peers = append(peers, kube.Requirement{Key: label.Key, Op: kube.Equals, Value: label.Value})
+		}
+	}
+	return peers
+}
+
+func genericInstance(labels kube.Labels) kube.Selector {
+	for _, keys := range [][]string{instanceKeys, applicationKeys} {
+		if key := firstPresent(labels, keys); key != "" {
+			return kube.Selector{kube.SameAs(labels, key)}
+		}
+	}
+	return nil
+}
+
+func isStable(key string) bool {
+	return !slices.Contains(unstableKeys, key) &&
+		!slices.ContainsFunc(unstablePrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}

@@ -1,0 +1,173 @@
+// Package preset turns topology presets into scheduling fields.
+package preset
+
+import (
+	"cmp"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
+)
+
+// Options is ruleset.TopologyOptions with the defaults filled in.
+type Options ruleset.TopologyOptions
+
+// Defaults returns the options of a pod for which no source gives any.
+func Defaults() Options {
+	return Options{ZoneKey: corev1.LabelTopologyZone, NodeKey: corev1.LabelHostname, MaxSkew: 1}
+}
+
+// With returns the options with each field that a stronger source sets.
+func (o Options) With(stronger *ruleset.TopologyOptions) Options {
+	return Options{
+		ZoneKey:  cmp.Or(stronger.ZoneKey, o.ZoneKey),
+		NodeKey:  cmp.Or(stronger.NodeKey, o.NodeKey),
+		MaxSkew:  cmp.Or(stronger.MaxSkew, o.MaxSkew),
+		MinZones: cmp.Or(stronger.MinZones, o.MinZones),
+	}
+}
+
+// Soft returns the form of a preset that never keeps a pod Pending.
+func Soft(p ruleset.Preset) ruleset.Preset {
+	switch p {
+	case ruleset.SpreadAcrossZones:
+		return ruleset.PreferSpreadAcrossZones
+	case ruleset.SingleZone:
+		return ruleset.PreferSingleZone
+	case ruleset.SpreadAcrossNodes:
+		return ruleset.PreferSpreadAcrossNodes
+	case ruleset.OnePerNode:
+		return ruleset.PreferOnePerNode
+	default:
+		return p
+	}
+}
+
+// Hard reports whether a preset can keep a pod Pending.
+func Hard(p ruleset.Preset) bool { return Soft(p) != p }
+
+// Gathers reports whether a preset keeps pods together, rather than apart.
+func Gathers(p ruleset.Preset) bool { return Soft(p) == ruleset.PreferSingleZone }
+
+// List returns the list that a preset's hard form writes to. Its soft form
+// writes to the same field.
+func List(p ruleset.Preset) merge.List {
+	switch Soft(p) {
+	case ruleset.PreferSingleZone:
+		return merge.PodRequired
+	case ruleset.PreferOnePerNode:
+		return merge.AntiRequired
+	default:
+		return merge.Spread
+	}
+}
+
+// Params is what a preset needs to know of a pod.
+type Params struct {
+	Options
+	// Peers and Instance are label selectors, as canonical JSON. Only the
+	// presets that gather use Instance, and it may be nil.
+	Peers, Instance []byte
+	// LabelKeys narrows a template's peers by labels that only its pods have.
+	LabelKeys []string
+	// ExcludesSelf says that Peers does not match the pod.
+	ExcludesSelf bool
+	// NodePreset is the preset in force at the node level, if any.
+	NodePreset ruleset.Preset
+	// Zoneless says that no node has the zone key.
+	Zoneless bool
+}
+
+// Append appends a preset's items. The first is its main one.
+func Append(items []merge.Item, p ruleset.Preset, params *Params) []merge.Item {
+	hard := Hard(p)
+	switch Soft(p) {
+	case ruleset.PreferSpreadAcrossZones:
+		items = params.appendSpread(items, params.ZoneKey, hard, params.MinZones)
+		if params.NodePreset == "" {
+			// Any explicit constraint turns off the scheduler's own node spreading.
+			items = append(items, params.spread(params.NodeKey, false, 0))
+		}
+		if params.Zoneless && (params.NodePreset == "" || params.NodePreset == ruleset.PreferSpreadAcrossNodes) {
+			// The scheduler ignores all soft constraints on a node that lacks one's key.
+			items = append(items, term(merge.AntiPreferred, params.Peers, params.LabelKeys, params.NodeKey))
+		}
+		return items
+	case ruleset.PreferSpreadAcrossNodes:
+		return params.appendSpread(items, params.NodeKey, hard, 0)
+	case ruleset.PreferOnePerNode:
+		return append(items, term(choose(hard, merge.AntiRequired, merge.AntiPreferred), params.Peers, params.LabelKeys, params.NodeKey))
+	case ruleset.PreferSingleZone:
+		items = append(items, term(choose(hard, merge.PodRequired, merge.PodPreferred), params.Peers, params.LabelKeys, params.ZoneKey))
+		if params.Instance == nil {
+			return items
+		}
+		// Only preferred, or a pooler that came first could strand its database.
+		return append(items, term(merge.PodPreferred, params.Instance, nil, params.ZoneKey))
+	default:
+		return items
+	}
+}
+
+func (p *Params) appendSpread(items []merge.Item, key string, hard bool, minDomains int32) []merge.Item {
+	items = append(items, p.spread(key, hard, minDomains))
+	if hard && p.ExcludesSelf {
+		// The scheduler does not count a pod that fails its own selector, so with
+		// maxSkew 1 it would let zones of 1, 0 and 0 become 2, 0 and 0. The soft
+		// twin of the constraint steers the pod to an empty one.
+		items = append(items, p.spread(key, false, 0))
+	}
+	return items
+}
+
+// spread and term write members in order of name, which makes them canonical.
+func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
+	b := appendPods(make([]byte, 0, len(p.Peers)+144), p.Peers, p.LabelKeys)
+	b = strconv.AppendInt(append(b, `,"maxSkew":`...), int64(p.MaxSkew), 10)
+	if hard && minDomains > 0 {
+		b = strconv.AppendInt(append(b, `,"minDomains":`...), int64(minDomains), 10)
+	}
+	if hard {
+		// By default a zone whose nodes are all tainted counts as empty, and blocks the others.
+		b = append(b, `,"nodeTaintsPolicy":"Honor"`...)
+	}
+	when := string(choose(hard, corev1.DoNotSchedule, corev1.ScheduleAnyway))
+	b = rawjson.AppendString(append(b, `,"topologyKey":`...), key)
+	b = rawjson.AppendString(append(b, `,"whenUnsatisfiable":`...), when)
+	return merge.Item{List: merge.Spread, Canonical: true, Key: key, Value: when, JSON: append(b, '}')}
+}
+
+func term(list merge.List, selector []byte, labelKeys []string, key string) merge.Item {
+	weighted := list == merge.PodPreferred || list == merge.AntiPreferred
+	b := make([]byte, 0, len(selector)+112)
+	if weighted {
+		b = append(b, `{"podAffinityTerm":`...)
+	}
+	b = append(rawjson.AppendString(append(appendPods(b, selector, labelKeys), `,"topologyKey":`...), key), '}')
+	if weighted {
+		b = append(b, `,"weight":100}`...)
+	}
+	return merge.Item{List: list, Canonical: true, Key: key, JSON: b}
+}
+
+func appendPods(b, selector []byte, labelKeys []string) []byte {
+	b = append(append(b, `{"labelSelector":`...), selector...)
+	if len(labelKeys) == 0 {
+		return b
+	}
+	b = append(b, `,"matchLabelKeys":[`...)
+	for _, key := range labelKeys {
+		b = rawjson.AppendString(rawjson.AppendComma(b), key)
+	}
+	return append(b, ']')
+}
+
+func choose[T any](hard bool, ifHard, ifSoft T) T {
+	if hard {
+		return ifHard
+	}
+	return ifSoft
+}

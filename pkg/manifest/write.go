@@ -1,0 +1,140 @@
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/berth-k8s/berth/pkg/text/document"
+)
+
+const separator = "---"
+
+// YAML returns the stream with its patches. What no patch touched is as it was
+// written, but in UTF-8 with LF line ends.
+func (s *Stream) YAML() ([]byte, error) {
+	var out []byte
+	for _, p := range s.parts {
+		text, err := p.yaml()
+		if err != nil {
+			return nil, fmt.Errorf("writing the document at line %d: %w", p.Line, err)
+		}
+		if startsStream := p.JSON || p.Line == 1; startsStream && len(out) > 0 && len(text) > 0 {
+			if out = withNewline(out); !document.IsMarker(text, separator) {
+				out = append(out, separator+"\n"...)
+			}
+		}
+		out = append(out, text...)
+	}
+	return out, nil
+}
+
+func (p *part) root() *yaml.Node {
+	if p.edit != nil {
+		return p.edit.root
+	}
+	return p.Root
+}
+
+// yaml tries the ways of writing a document from the most faithful down, and
+// takes the first that reads back as the right value.
+func (p *part) yaml() ([]byte, error) {
+	switch {
+	case p.JSON && p.Root == nil:
+		return nil, nil
+	case p.JSON:
+		return encodeValue(p.root())
+	case p.edit == nil:
+		return p.Text, nil
+	}
+	root := p.edit.repairAnchors(p.edit.root, map[string]*yaml.Node{})
+	if text, err := splice(p, root); err == nil && readsAs(text, root) {
+		return text, nil
+	}
+	text, err := layoutOf(p.Root).encode(root)
+	if err != nil || !readsAs(text, root) {
+		text, err = encodeValue(root)
+	}
+	return p.withMarkers(text), err
+}
+
+// encodeValue writes a value with no regard for how it was written.
+func encodeValue(n *yaml.Node) ([]byte, error) {
+	bare, err := fromJSON(toJSON(n))
+	if err != nil {
+		return nil, err
+	}
+	if text, err := (layout{}).encode(bare); err == nil && readsAs(text, bare) {
+		return text, nil
+	}
+	// The encoder garbles a few multi-line strings, and JSON is YAML too.
+	return withNewline(toJSON(bare)), nil
+}
+
+func readsAs(text []byte, want *yaml.Node) bool {
+	var reader document.Reader
+	docs, errs := reader.Read(text)
+	return len(errs) == 0 && len(docs) == 1 && docs[0].Root != nil && sameValue(docs[0].Root, want)
+}
+
+// withMarkers puts text between the document's own markers.
+func (p *part) withMarkers(text []byte) []byte {
+	if document.IsMarker(p.Text, separator) {
+		text = append([]byte(separator+"\n"), text...)
+	}
+	if lines := slices.Collect(bytes.Lines(p.Text)); document.IsMarker(lines[len(lines)-1], "...") {
+		text = append(text, "...\n"...)
+	}
+	return text
+}
+
+func withNewline(text []byte) []byte {
+	if bytes.HasSuffix(text, []byte("\n")) {
+		return text
+	}
+	return append(slices.Clip(text), '\n')
+}
+
+// JSON returns the stream with its patches as one value: a lone object as it
+// is, and anything else as a List.
+func (s *Stream) JSON() ([]byte, error) {
+	items := make([][]byte, len(s.Objects))
+	for i, object := range s.Objects {
+		items[i] = object.JSON()
+	}
+	value := bytes.Join(items, []byte(","))
+	if list := s.resourceList(); list != nil {
+		value = toJSON(list)
+	} else if len(s.Objects) != 1 || len(s.Objects[0].path) > 0 {
+		value = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List","items":[%s]}`, value)
+	}
+	var out bytes.Buffer
+	err := json.Indent(&out, value, "", "  ")
+	return withNewline(out.Bytes()), err
+}
+
+// resourceList returns what kustomize gives a function, if the stream is that.
+func (s *Stream) resourceList() *yaml.Node {
+	if len(s.parts) != 1 || document.Text(s.parts[0].Root, "kind") != "ResourceList" {
+		return nil
+	}
+	return s.parts[0].root()
+}
+
+// FunctionConfig returns, as JSON, the object with which kustomize configured a
+// function. It is nil for any other stream. An object that is not a ConfigMap
+// loses its metadata, which it has only because kustomize demands it.
+func (s *Stream) FunctionConfig() []byte {
+	config := document.Get(s.resourceList(), "functionConfig")
+	if document.IsNull(config) {
+		return nil
+	}
+	if config.Kind == yaml.MappingNode && document.Text(config, "kind") != "ConfigMap" {
+		config = new(*config)
+		removeKey(config, "metadata")
+	}
+	return toJSON(config)
+}

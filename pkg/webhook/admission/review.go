@@ -1,0 +1,136 @@
+package admission
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
+)
+
+const (
+	reviewAPIVersion = "admission.k8s.io/v1"
+	reviewKind       = "AdmissionReview"
+)
+
+// review is the part of an AdmissionReview that Berth reads.
+type review struct {
+	engine.Request
+	uid         string
+	group, kind string
+	subResource string
+	namespace   string
+	operation   admissionv1.Operation
+
+	// object backs Request.Object, and rawObject is its JSON.
+	object    kube.Object
+	rawObject []byte
+}
+
+// read takes a review from its JSON, in one pass that checks the syntax of all of it.
+func (rv *review) read(body []byte) error {
+	var apiVersion, kind string
+	r := rawjson.Open(body)
+	for name := range r.Members() {
+		switch string(name) {
+		case "apiVersion":
+			apiVersion = r.Text()
+		case "kind":
+			kind = r.Text()
+		case "request":
+			rv.readRequest(r)
+		}
+	}
+	switch err := r.Close(); {
+	case err != nil:
+		return err
+	case apiVersion != reviewAPIVersion || kind != reviewKind:
+		return fmt.Errorf("want an %s %s, got apiVersion %.64q and kind %.64q", reviewAPIVersion, reviewKind, apiVersion, kind)
+	case rv.uid == "":
+		return errors.New("request.uid is missing")
+	case rv.kind == "":
+		return errors.New("request.kind is missing")
+	case rv.operation == "":
+		return errors.New("request.operation is missing")
+	case rv.Object == nil && (rv.operation == admissionv1.Create || rv.operation == admissionv1.Update):
+		return errors.New("request.object is missing")
+	}
+	// The request is the authority: the object may not have its namespace yet.
+	rv.object.Kind, rv.object.Namespace = rv.kind, cmp.Or(rv.namespace, rv.object.Namespace)
+	if rv.operation != admissionv1.Update {
+		rv.OldObject = nil
+	} else if rv.OldObject != nil {
+		rv.OldObject.Kind = rv.kind
+	}
+	return nil
+}
+
+func (rv *review) readRequest(r *rawjson.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "uid":
+			rv.uid = r.Text()
+		case "kind":
+			rv.readKind(r)
+		case "subResource":
+			rv.subResource = r.Text()
+		case "namespace":
+			rv.namespace = r.Text()
+		case "operation":
+			rv.operation = admissionv1.Operation(r.Text())
+		case "dryRun":
+			rv.DryRun = r.Bool()
+		case "userInfo":
+			for name := range r.Members() {
+				if string(name) == "username" {
+					rv.User = r.Text()
+				}
+			}
+		case "object":
+			if start := r.Offset(); !r.IsNull() {
+				rv.Object = &rv.object
+				rv.Object.Read(r)
+				rv.rawObject = r.Since(start)
+			}
+		case "oldObject":
+			if !r.IsNull() {
+				rv.OldObject = new(kube.Object)
+				rv.OldObject.Read(r)
+			}
+		}
+	}
+}
+
+func (rv *review) readKind(r *rawjson.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "group":
+			rv.group = r.Text()
+		case "kind":
+			rv.kind = r.Text()
+		}
+	}
+}
+
+// resource sorts a review. What is Other is allowed as it is, however the
+// webhook was registered: a patched ReplicaSet would make its Deployment run away.
+func (rv *review) resource() Resource {
+	write := rv.operation == admissionv1.Create || rv.operation == admissionv1.Update
+	switch {
+	case !write || rv.subResource != "":
+		return Other
+	case rv.group == "" && rv.kind == "Pod" && rv.operation == admissionv1.Create:
+		return Pod
+	case rv.group == "" && rv.kind == "ConfigMap":
+		return Ruleset
+	case rv.group == "apps" && (rv.kind == "Deployment" || rv.kind == "StatefulSet" || rv.kind == "DaemonSet"),
+		rv.group == "batch" && (rv.kind == "Job" || rv.kind == "CronJob"):
+		return Workload
+	default:
+		return Other
+	}
+}

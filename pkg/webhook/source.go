@@ -1,0 +1,79 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/cluster"
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/webhook/admission"
+	"github.com/berth-k8s/berth/pkg/webhook/metrics"
+)
+
+// source is where reviews get their rules and facts.
+type source struct {
+	config admission.Config
+	// workers must run for as long as reviews are taken.
+	workers []func(context.Context)
+}
+
+func newSource(o Options, observer *metrics.Metrics) (source, error) {
+	if o.Cluster == nil {
+		return fileSource(o.Rules, observer)
+	}
+	client, err := cluster.NewClient(o.Cluster)
+	if err != nil {
+		return source{}, err
+	}
+	events := cluster.NewEvents(client, observer)
+	facts := cluster.NewCache(client, o.Mode, observer)
+	rules := cluster.NewRules(client, o.Mode.Namespace, observer, events)
+	return source{
+		config: admission.Config{
+			Policy: func() *engine.Policy {
+				if !facts.Ready() {
+					return nil
+				}
+				return rules.Policy()
+			},
+			Facts:        facts.Facts,
+			CheckRuleset: rules.Check,
+			Observer:     metricsAndEvents{observer, events},
+		},
+		workers: []func(context.Context){events.Run, facts.Run, rules.Run},
+	}, nil
+}
+
+func fileSource(rulesets []ruleset.Ruleset, observer *metrics.Metrics) (source, error) {
+	policy, err := engine.Compile(rulesets)
+	if err != nil {
+		return source{}, err
+	}
+	observer.RulesChanged(policy.Rules())
+	return source{config: admission.Config{
+		Policy:       func() *engine.Policy { return policy },
+		Facts:        engine.Offline{},
+		CheckRuleset: func(_ context.Context, cm *corev1.ConfigMap) error { return cluster.CheckAlone(cm) },
+		Observer:     observer,
+	}}, nil
+}
+
+func (s source) ready() error {
+	if s.config.Policy() == nil {
+		return errors.New("rules and caches are not loaded yet")
+	}
+	return nil
+}
+
+type metricsAndEvents struct {
+	*metrics.Metrics
+	events *cluster.Events
+}
+
+func (o metricsAndEvents) Decided(request *engine.Request, decision *engine.Decision) {
+	o.Metrics.Decided(request, decision)
+	o.events.Decided(request, decision)
+}
