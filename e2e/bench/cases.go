@@ -5,9 +5,6 @@ import (
 	"strings"
 )
 
-// instances is how many applications the requests of a case are spread over.
-const instances = 1000
-
 // A benchCase is a captured request, and what it must be turned into.
 type benchCase struct {
 	title, review string

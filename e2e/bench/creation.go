@@ -51,7 +51,7 @@ func (w *world) measureCreation(ctx context.Context, floor, berth *target) (crea
 		return err
 	})
 	times := map[string][]time.Duration{}
-	for i := 0; i < 2*instances && err == nil; i++ {
+	for i := 0; i < 2*len(w.requests[reference]) && err == nil; i++ {
 		webhook := []string{"floor", "berth"}[i%2]
 		var took time.Duration
 		took, err = w.createPod(ctx, i/2, webhook)

@@ -19,8 +19,9 @@ import (
 
 const (
 	fewRules, manyRules = 10, 10_000
-	// requestsPerTurn is enough for several collections. The textbook gets a tenth.
-	requestsPerTurn = 6000
+	// requestsPerTurn is short, so that all servers meet the same spells of the
+	// machine. The textbook gets a tenth.
+	requestsPerTurn = 2000
 )
 
 var connectionCounts = []int{1, 32}
@@ -29,21 +30,25 @@ var connectionCounts = []int{1, 32}
 const (
 	floorName, textbookName = "floor", "textbook"
 	berthName, manyName     = "Berth", "Berth, 10,000 rules"
+	otherName               = "other build"
 )
 
 type options struct {
 	rounds       int
 	quick, write bool
+	// binary is this clone's Berth, and against another build or empty.
+	binary, against string
 }
 
 func main() {
 	var o options
-	flag.IntVar(&o.rounds, "rounds", 7, "how many turns each server takes at each case")
-	flag.BoolVar(&o.quick, "quick", false, "leave out the large cluster, which takes minutes to fill")
+	flag.IntVar(&o.rounds, "rounds", 11, "how many turns each server takes at each case")
+	flag.BoolVar(&o.quick, "quick", false, "measure only CPU and latency against the floor, on 100 instances, in about a minute")
+	flag.StringVar(&o.against, "against", "", "the path of another berth binary, to take turns with this clone's")
 	flag.BoolVar(&o.write, "write", false, "put the report and the chart in docs/")
 	flag.Parse()
-	if o.rounds < 1 || o.quick && o.write {
-		log.Fatal("-rounds must be at least 1, and -write needs a whole run")
+	if o.rounds < 1 || o.write && (o.quick || o.against != "") {
+		log.Fatal("-rounds must be at least 1, and -write needs a whole run of one build")
 	}
 	log.SetFlags(log.Ltime)
 	if err := run(o); err != nil {
@@ -58,13 +63,20 @@ func run(o options) error {
 	if err != nil {
 		return err
 	}
-	r := &results{samples: map[series][]sample{}, peakMiB: map[string]float64{}}
-	log.Print("Measuring the handler and the compiler")
-	if r.handler, err = measureHandler(ctx, root); err != nil {
+	if o.binary, err = berth.Binary(); err != nil {
 		return err
 	}
-	if r.compile, err = measureCompile(manyRules); err != nil {
-		return err
+	r := &results{options: o, samples: map[series][]sample{}, peakMiB: map[string]float64{}}
+	instances := 100
+	if !o.quick {
+		instances = 1000
+		log.Print("Measuring the handler and the compiler")
+		if r.handler, err = measureHandler(ctx, root); err != nil {
+			return err
+		}
+		if r.compile, err = measureCompile(manyRules); err != nil {
+			return err
+		}
 	}
 
 	log.Printf("Starting an API server, with %d instances of each application", instances)
@@ -73,11 +85,11 @@ func run(o options) error {
 		return err
 	}
 	defer cluster.Stop()
-	w, err := newWorld(ctx, cluster, root)
+	w, err := newWorld(ctx, cluster, root, instances)
 	if err != nil {
 		return err
 	}
-	if err := r.measureServers(ctx, w, root, o.rounds); err != nil {
+	if err := r.measureServers(ctx, w, root); err != nil {
 		return err
 	}
 	if !o.quick {
@@ -100,6 +112,7 @@ type series struct {
 }
 
 type results struct {
+	options
 	// samples holds a sample for each round.
 	samples      map[series][]sample
 	peakMiB      map[string]float64
@@ -109,25 +122,38 @@ type results struct {
 	creation     creationCost
 }
 
-func (r *results) measureServers(ctx context.Context, w *world, root string, rounds int) error {
-	floor, err1 := startBaseline(ctx, root, w.Dir, floorName)
-	textbook, err2 := startBaseline(ctx, root, w.Dir, textbookName)
-	few, err3 := w.startBerth(ctx, berthName, "berth-few", fewRules)
-	many, err4 := w.startBerth(ctx, manyName, "berth-many", manyRules)
-	targets := []*target{floor, few, many, textbook}
-	for _, t := range targets {
-		if t != nil && t.Process != nil {
-			defer t.Kill()
+func (r *results) measureServers(ctx context.Context, w *world, root string) error {
+	var targets []*target
+	var failures []error
+	defer func() {
+		for _, t := range targets {
+			if t != nil && t.Process != nil {
+				t.Kill()
+			}
 		}
+	}()
+	add := func(t *target, err error) *target {
+		targets, failures = append(targets, t), append(failures, err)
+		return t
 	}
-	if err := errors.Join(err1, err2, err3, err4); err != nil {
+	floor := add(startBaseline(ctx, root, w.Dir, floorName))
+	few := add(w.startBerth(ctx, r.binary, berthName, "berth-few", fewRules))
+	if r.against != "" {
+		add(w.startBerth(ctx, r.against, otherName, "berth-other", fewRules))
+	}
+	inEveryCase := targets
+	if !r.quick {
+		add(w.startBerth(ctx, r.binary, manyName, "berth-many", manyRules))
+		add(startBaseline(ctx, root, w.Dir, textbookName))
+	}
+	if err := errors.Join(failures...); err != nil {
 		return err
 	}
 	targetsOf := func(c *benchCase) []*target {
 		if c == reference {
 			return targets
 		}
-		return targets[:2]
+		return inEveryCase
 	}
 	for _, c := range cases {
 		for _, t := range targetsOf(c)[1:] {
@@ -136,8 +162,8 @@ func (r *results) measureServers(ctx context.Context, w *world, root string, rou
 			}
 		}
 	}
-	for round := range rounds {
-		log.Printf("Round %d of %d", round+1, rounds)
+	for round := range r.rounds {
+		log.Printf("Round %d of %d", round+1, r.rounds)
 		for _, c := range cases {
 			if err := errors.Join(ctx.Err(), r.takeTurns(targetsOf(c), c, w.requests[c])); err != nil {
 				return err
@@ -152,6 +178,9 @@ func (r *results) measureServers(ctx context.Context, w *world, root string, rou
 	}
 	if reads, err := few.metric(ctx, "berth_live_reads_total"); err != nil || reads > 0 {
 		return errors.Join(fmt.Errorf("the caches were not warm: %v live reads", reads), err)
+	}
+	if r.quick {
+		return nil
 	}
 	log.Print("Creating pods through the API server")
 	var err error
@@ -183,7 +212,7 @@ func (r *results) measureLargeCluster(ctx context.Context, w *world) error {
 	if err := w.grow(ctx); err != nil {
 		return err
 	}
-	t, err := w.startBerth(ctx, berthName, "berth-large", fewRules)
+	t, err := w.startBerth(ctx, r.binary, berthName, "berth-large", fewRules)
 	if err != nil {
 		return err
 	}
@@ -191,7 +220,7 @@ func (r *results) measureLargeCluster(ctx context.Context, w *world) error {
 	if err := t.verify(reference, w.requests[reference][0]); err != nil {
 		return err
 	}
-	if _, err := t.measure(w.requests[reference], 32, 10*requestsPerTurn); err != nil {
+	if _, err := t.measure(w.requests[reference], 32, 30*requestsPerTurn); err != nil {
 		return err
 	}
 	r.largePeakMiB, err = t.peakMiB()

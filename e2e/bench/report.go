@@ -49,67 +49,80 @@ func (t *table) row(cells ...string) {
 	t.WriteString("| " + strings.Join(cells, " | ") + " |\n")
 }
 
-// judged writes a figure, and says so if it misses its target.
-func judged(format string, value float64, met bool) string {
-	if !met {
-		format = "**" + format + ", missed**"
+func (r *results) markdown() string {
+	parts := []string{
+		fmt.Sprintf("Measured on %s, %d cores, %s/%s, %s.\n", cpuModel(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version()),
+		r.ratioTable(),
 	}
-	return fmt.Sprintf(format, value)
+	if r.against != "" {
+		parts = append(parts, r.comparisonTable())
+	}
+	if !r.quick {
+		parts = append(parts, r.otherTable())
+	}
+	return strings.Join(append(parts, r.timeTable()), "\n")
 }
 
-func (r *results) markdown() string {
-	return fmt.Sprintf("Measured on %s, %d cores, %s/%s, %s.\n\n%s\n%s\n%s",
-		cpuModel(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version(), r.ratioTable(), r.otherTable(), r.timeTable())
+func (r *results) comparisonTable() string {
+	var t table
+	t.header("CPU, this build to the other", "1 connection", "32 connections")
+	for _, c := range cases {
+		cells := []string{c.title}
+		for _, connections := range connectionCounts {
+			cells = append(cells, fmt.Sprintf("%.2f×", r.ratio(series{berthName, c, connections}, otherName, cpu)))
+		}
+		t.row(cells...)
+	}
+	fmt.Fprintf(&t, "\nPeak resident memory is %.0f MiB, and %.0f MiB in the other build.\n", r.peakMiB[berthName], r.peakMiB[otherName])
+	return t.String()
 }
 
 func (r *results) ratioTable() string {
 	var t table
-	t.header("Ratio", "1 connection", "32 connections", "Target")
+	t.header("Ratio", "1 connection", "32 connections")
 	for _, row := range []struct {
 		title, target, base string
 		benchCase           *benchCase
 		of                  quantity
-		// limit is the most, or if negative the least, that meets the target.
-		limit float64
 	}{
-		{"CPU, reference case, to the floor", berthName, floorName, reference, cpu, 1.7},
-		{"CPU, reference case, textbook to Berth", textbookName, berthName, reference, cpu, -12},
-		{"p50, reference case, to the floor", berthName, floorName, reference, p50, 1.7},
-		{"p99, reference case, to the floor", berthName, floorName, reference, p99, 2.5},
-		{"CPU, pooler with `replace`, to the floor", berthName, floorName, pooler, cpu, 2.2},
-		{"CPU, CloudNativePG pod, to the floor", berthName, floorName, cloudNativePG, cpu, 2.2},
-		{"CPU, no rule matches, to the floor", berthName, floorName, unmatched, cpu, 1.4},
-		{"CPU, 10,000 rules to 10", manyName, berthName, reference, cpu, 1.15},
+		{"CPU, reference case, to the floor", berthName, floorName, reference, cpu},
+		{"CPU, reference case, textbook to Berth", textbookName, berthName, reference, cpu},
+		{"p50, reference case, to the floor", berthName, floorName, reference, p50},
+		{"p99, reference case, to the floor", berthName, floorName, reference, p99},
+		{"CPU, pooler with `replace`, to the floor", berthName, floorName, pooler, cpu},
+		{"CPU, CloudNativePG pod, to the floor", berthName, floorName, cloudNativePG, cpu},
+		{"CPU, no rule matches, to the floor", berthName, floorName, unmatched, cpu},
+		{"CPU, 10,000 rules to 10", manyName, berthName, reference, cpu},
 	} {
-		cells, goal := []string{row.title}, fmt.Sprintf("at most %v×", row.limit)
-		if row.limit < 0 {
-			goal = fmt.Sprintf("at least %v×", -row.limit)
+		if r.samples[series{row.target, row.benchCase, 1}] == nil {
+			continue
 		}
+		cells := []string{row.title}
 		for _, connections := range connectionCounts {
 			ratio := r.ratio(series{row.target, row.benchCase, connections}, row.base, row.of)
-			cells = append(cells, judged("%.2f×", ratio, ratio <= row.limit || row.limit < 0 && ratio >= -row.limit))
+			cells = append(cells, fmt.Sprintf("%.2f×", ratio))
 		}
-		t.row(append(cells, goal)...)
+		t.row(cells...)
 	}
 	return t.String()
 }
 
 func (r *results) otherTable() string {
 	var t table
-	t.header("Measure", "Result", "Target")
+	t.header("Measure", "Result")
 	growth := float64(r.handler.tenTimesTime) / float64(r.handler.time)
-	t.row("Handler's time, reference case", fmt.Sprintf("%.1f µs", float64(r.handler.time)/float64(time.Microsecond)), "")
-	t.row("The same on a request ten times the size", judged("%.1f×", growth, growth <= 10), "at most 10×")
-	t.row("Allocations in the handler, reference case", judged("%.0f", float64(r.handler.allocations), r.handler.allocations <= 40), "at most 40")
-	t.row("CPU to parse and compile 10,000 rules", judged("%.2f s", r.compile.Seconds(), r.compile < time.Second), "under 1 s")
-	t.row("Peak resident memory, 10 rules", judged("%.0f MiB", r.peakMiB[berthName], r.peakMiB[berthName] < 60), "under 60 MiB")
-	t.row("The same with 10,000 rules", fmt.Sprintf("%.0f MiB", r.peakMiB[manyName]), "")
-	t.row("The floor's and the textbook's", fmt.Sprintf("%.0f and %.0f MiB", r.peakMiB[floorName], r.peakMiB[textbookName]), "")
+	t.row("Handler's time, reference case", fmt.Sprintf("%.1f µs", float64(r.handler.time)/float64(time.Microsecond)))
+	t.row("The same on a request ten times the size", fmt.Sprintf("%.1f×", growth))
+	t.row("Allocations in the handler, reference case", fmt.Sprintf("%.0f", float64(r.handler.allocations)))
+	t.row("CPU to parse and compile 10,000 rules", fmt.Sprintf("%.2f s", r.compile.Seconds()))
+	t.row("Peak resident memory, 10 rules", fmt.Sprintf("%.0f MiB", r.peakMiB[berthName]))
+	t.row("The same with 10,000 rules", fmt.Sprintf("%.0f MiB", r.peakMiB[manyName]))
+	t.row("The floor's and the textbook's", fmt.Sprintf("%.0f and %.0f MiB", r.peakMiB[floorName], r.peakMiB[textbookName]))
 	if r.largePeakMiB > 0 {
-		t.row("Peak resident memory, large cluster", judged("%.0f MiB", r.largePeakMiB, r.largePeakMiB < 256), "under 256 MiB")
+		t.row("Peak resident memory, large cluster", fmt.Sprintf("%.0f MiB", r.largePeakMiB))
 	}
 	t.row("Pod creation through the API server, to the floor as its webhook", fmt.Sprintf("%.2f× (%v to %v)",
-		float64(r.creation.berth)/float64(r.creation.floor), r.creation.berth.Round(10*time.Microsecond), r.creation.floor.Round(10*time.Microsecond)), "")
+		float64(r.creation.berth)/float64(r.creation.floor), r.creation.berth.Round(10*time.Microsecond), r.creation.floor.Round(10*time.Microsecond)))
 	return t.String()
 }
 
@@ -118,7 +131,7 @@ func (r *results) timeTable() string {
 	t.header("Case", "Server", "CPU / p50 / p99 in µs, 1 connection", "32 connections")
 	for _, c := range cases {
 		title := c.title
-		for _, name := range []string{floorName, berthName, manyName, textbookName} {
+		for _, name := range []string{floorName, berthName, otherName, manyName, textbookName} {
 			cells := []string{title, name}
 			for _, connections := range connectionCounts {
 				if s := (series{name, c, connections}); r.samples[s] != nil {

@@ -57,7 +57,7 @@ func startBaseline(ctx context.Context, root, dir, name string) (*target, error)
 }
 
 // startBerth gives Berth a namespace of its own, so that two can have different rules.
-func (w *world) startBerth(ctx context.Context, name, namespace string, rules int) (*target, error) {
+func (w *world) startBerth(ctx context.Context, binary, name, namespace string, rules int) (*target, error) {
 	if err := w.CreateNamespace(ctx, namespace, nil); err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (w *world) startBerth(ctx context.Context, name, namespace string, rules in
 			return nil, err
 		}
 	}
-	server, err := berth.Serve(ctx, w.Cluster, "--namespace="+namespace)
+	server, err := berth.ServeBinary(ctx, binary, filepath.Join(w.Dir, namespace), "--kubeconfig="+w.Kubeconfig, "--namespace="+namespace)
 	if err != nil {
 		return nil, err
 	}

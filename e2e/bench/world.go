@@ -37,7 +37,8 @@ var (
 	cloudNativePGKind = schema.GroupVersionKind{Group: "postgresql.cnpg.io", Version: "v1", Kind: "Cluster"}
 )
 
-func newWorld(ctx context.Context, cluster *controlplane.Cluster, root string) (*world, error) {
+// newWorld spreads the requests of each case over a number of instances.
+func newWorld(ctx context.Context, cluster *controlplane.Cluster, root string, instances int) (*world, error) {
 	w := &world{Cluster: cluster, captured: map[string][]byte{}, requests: map[*benchCase][][]byte{}}
 	files, _ := filepath.Glob(filepath.Join(root, "testdata", "reviews", "*.json"))
 	for _, file := range files {

@@ -96,7 +96,11 @@ func Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, path, args...)
+	return command(ctx, path, args...), nil
+}
+
+func command(ctx context.Context, binary string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Env = append(process.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	return cmd, nil
+	return cmd
 }

@@ -51,6 +51,15 @@ func Serve(ctx context.Context, cluster *controlplane.Cluster, args ...string) (
 
 // ServeIn is Serve without a cluster, for use with --rules. The certificate and the log go to dir.
 func ServeIn(ctx context.Context, dir string, args ...string) (*Server, error) {
+	binary, err := Binary()
+	if err != nil {
+		return nil, err
+	}
+	return ServeBinary(ctx, binary, dir, args...)
+}
+
+// ServeBinary is ServeIn for any build of Berth.
+func ServeBinary(ctx context.Context, binary, dir string, args ...string) (*Server, error) {
 	address, err := process.FreeAddress()
 	if err != nil {
 		return nil, err
@@ -63,12 +72,9 @@ func ServeIn(ctx context.Context, dir string, args ...string) (*Server, error) {
 	if s.CABundle, err = WriteCertificate(s.CertDir); err != nil {
 		return nil, err
 	}
-	cmd, err := Command(context.WithoutCancel(ctx), append([]string{
+	cmd := command(context.WithoutCancel(ctx), binary, append([]string{
 		"serve", "--listen=" + address, "--ops-listen=" + opsAddress, "--cert-dir=" + s.CertDir, "--shutdown-delay=0s",
 	}, args...)...)
-	if err != nil {
-		return nil, err
-	}
 	if s.Process, err = process.Start(cmd, filepath.Join(dir, "berth.log")); err != nil {
 		return nil, err
 	}
