@@ -13,25 +13,25 @@ import (
 	"github.com/berth-k8s/berth/pkg/webhook/metrics"
 )
 
-// source is where reviews get their rules and facts.
-type source struct {
+// backend supplies the handler with rules and facts, from a cluster or from a file.
+type backend struct {
 	config admission.Config
 	// workers must run for as long as reviews are taken.
 	workers []func(context.Context)
 }
 
-func newSource(o Options, observer *metrics.Metrics) (source, error) {
+func newBackend(o Options, observer *metrics.Metrics) (backend, error) {
 	if o.Cluster == nil {
-		return fileSource(o.Rules, observer)
+		return fileBackend(o.Rules, observer)
 	}
 	client, err := cluster.NewClient(o.Cluster)
 	if err != nil {
-		return source{}, err
+		return backend{}, err
 	}
 	events := cluster.NewEvents(client, observer)
 	facts := cluster.NewCache(client, o.Mode, observer)
 	rules := cluster.NewRules(client, o.Mode.Namespace, observer, events)
-	return source{
+	return backend{
 		config: admission.Config{
 			Policy: func() *engine.Policy {
 				if !facts.Ready() {
@@ -47,13 +47,13 @@ func newSource(o Options, observer *metrics.Metrics) (source, error) {
 	}, nil
 }
 
-func fileSource(rulesets []ruleset.Ruleset, observer *metrics.Metrics) (source, error) {
+func fileBackend(rulesets []ruleset.Ruleset, observer *metrics.Metrics) (backend, error) {
 	policy, err := engine.Compile(rulesets)
 	if err != nil {
-		return source{}, err
+		return backend{}, err
 	}
 	observer.RulesChanged(policy.Rules())
-	return source{config: admission.Config{
+	return backend{config: admission.Config{
 		Policy:       func() *engine.Policy { return policy },
 		Facts:        engine.Offline{},
 		CheckRuleset: func(_ context.Context, cm *corev1.ConfigMap) error { return cluster.CheckAlone(cm) },
@@ -61,8 +61,8 @@ func fileSource(rulesets []ruleset.Ruleset, observer *metrics.Metrics) (source, 
 	}}, nil
 }
 
-func (s source) ready() error {
-	if s.config.Policy() == nil {
+func (b backend) ready() error {
+	if b.config.Policy() == nil {
 		return errors.New("rules and caches are not loaded yet")
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-k8s/berth/pkg/cluster"
@@ -43,7 +44,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	log := logr.FromSlogHandler(o.Log.Handler())
 	observer := metrics.New(version.Get())
-	source, err := newSource(o, observer)
+	backend, err := newBackend(o, observer)
 	if err != nil {
 		return err
 	}
@@ -52,12 +53,12 @@ func Run(ctx context.Context, o Options) error {
 		return err
 	}
 	observer.WatchCertificate(certificate.expiry)
-	source.config.Log = log
-	hook, err := newWebhook(o.Listen, certificate, admission.New(source.config))
+	backend.config.Log = log
+	hook, err := newWebhook(o.Listen, certificate, admission.New(backend.config))
 	if err != nil {
 		return err
 	}
-	ready := func() error { return errors.Join(source.ready(), hook.ready()) }
+	ready := func() error { return errors.Join(backend.ready(), hook.ready()) }
 	observer.WatchReadiness(ready)
 	ops, opsListener, err := newOps(o.OpsListen, ready, observer.Handler())
 	if err != nil {
@@ -70,10 +71,14 @@ func Run(ctx context.Context, o Options) error {
 	defer running.Wait()
 	defer ops.Close()
 	defer stop()
-	for _, run := range append(source.workers, certificate.run) {
+	for _, run := range append(backend.workers, certificate.run) {
 		running.Go(func() { run(background) })
 	}
-	running.Go(func() { announceReady(background, log, ready) })
+	running.Go(func() {
+		if await(background, func() bool { return ready() == nil }) {
+			log.Info("Ready")
+		}
+	})
 	running.Go(func() {
 		if err := ops.Serve(opsListener); !errors.Is(err, http.ErrServerClosed) {
 			log.Error(err, "Probes and metrics have stopped")
@@ -88,20 +93,7 @@ func Run(ctx context.Context, o Options) error {
 	return nil
 }
 
-func announceReady(ctx context.Context, log logr.Logger, ready func() error) {
-	if await(ctx, func() bool { return ready() == nil }) {
-		log.Info("Ready")
-	}
-}
-
 // await returns true once done holds, or false if ctx ends first.
 func await(ctx context.Context, done func() bool) bool {
-	for !done() {
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-	return true
+	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil }) == nil
 }

@@ -62,8 +62,8 @@ func (h *Handler) Validate(w http.ResponseWriter, r *http.Request) {
 	h.serve(w, r, (*Handler).validate)
 }
 
-// judge fills in an exchange's decision.
-type judge func(h *Handler, ctx context.Context, policy *engine.Policy, x *exchange) error
+// admitFunc fills in an exchange's decision.
+type admitFunc func(h *Handler, ctx context.Context, policy *engine.Policy, x *exchange) error
 
 func (h *Handler) mutate(ctx context.Context, policy *engine.Policy, x *exchange) (err error) {
 	if x.resource != Pod && x.resource != Workload {
@@ -119,13 +119,13 @@ func (x *exchange) release() {
 	}
 }
 
-func (h *Handler) serve(w http.ResponseWriter, r *http.Request, decide judge) {
+func (h *Handler) serve(w http.ResponseWriter, r *http.Request, admit admitFunc) {
 	start := time.Now()
 	x, _ := exchanges.Get().(*exchange)
 	defer x.release()
 
 	outcome := Unchanged
-	switch err := h.answer(w, r, x, decide); {
+	switch err := h.answer(w, r, x, admit); {
 	case err != nil:
 		outcome = h.fail(w, x, err)
 	case x.decision.Refusal != "":
@@ -137,7 +137,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, decide judge) {
 }
 
 // answer writes the response, unless it returns an error.
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, decide judge) (err error) {
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, admit admitFunc) (err error) {
 	defer func() {
 		h.inFlight.Add(-1)
 		if cause := recover(); cause != nil {
@@ -164,20 +164,20 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, de
 	if err := x.readBody(w, r, time.Now().Add(h.clientTimeout)); err != nil {
 		return err
 	}
-	if err := h.review(r.Context(), policy, x, decide); err != nil {
+	if err := h.review(r.Context(), policy, x, admit); err != nil {
 		return err
 	}
 	h.respond(w, x)
 	return nil
 }
 
-func (h *Handler) review(ctx context.Context, policy *engine.Policy, x *exchange, decide judge) error {
+func (h *Handler) review(ctx context.Context, policy *engine.Policy, x *exchange, admit admitFunc) error {
 	err := x.review.read(x.body)
 	x.resource = x.review.resource()
 	if err != nil {
 		err = &statusError{http.StatusBadRequest, err}
 	} else {
-		err = decide(h, ctx, policy, x)
+		err = admit(h, ctx, policy, x)
 	}
 	// Workloads fail open and a DaemonSet's pods are exempt, so an error that a
 	// tenant can cause would lift every enforced rule.
