@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/cluster"
+	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // clusterFlags are the flags of every command that reads a cluster.
@@ -135,12 +136,12 @@ func (c *connection) warn(format string, args ...any) {
 }
 
 // readRules returns the rules in force.
-func (c *connection) readRules() (cluster.InForce, error) {
+func (c *connection) readRules() (ruleset.Set, error) {
 	rules, err := c.client.ReadRules(c.ctx, c.mode.Namespace)
-	if err == nil && len(rules.ConfigMaps) == 0 {
+	if err == nil && len(rules) == 0 {
 		c.warn("%s has no ConfigMap labelled berth.dev/ruleset=true, so no rule is in force", c.mode.Namespace)
 	}
-	for _, cm := range rules.ConfigMaps {
+	for _, cm := range rules {
 		if cm.Err != nil {
 			c.warn("ConfigMap %s is invalid, so its last valid content, if any, is in force: %v", cm.Name, cm.Err)
 		}

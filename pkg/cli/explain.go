@@ -144,7 +144,7 @@ func (o *explainOptions) fromCluster(c *connection) (explainer, *cluster.Facts, 
 	if o.rules != "" {
 		rulesets, err = readRules(c.cmd, o.rules)
 	} else {
-		var inForce cluster.InForce
+		var inForce ruleset.Set
 		inForce, err = c.readRules()
 		if rulesets = inForce.Rulesets(); apierrors.IsForbidden(err) {
 			err = fmt.Errorf("%w\nThe rules are in those ConfigMaps; ask for access to them, or name a copy with --rules FILE", err)

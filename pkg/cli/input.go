@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -42,13 +43,23 @@ func inputError(source string, err error) error {
 	return fmt.Errorf("%s: %w", source, err)
 }
 
-// readRules reads the rulesets in a file, bare or in ConfigMaps, weakest first.
-func readRules(cmd *cobra.Command, name string) ([]ruleset.Ruleset, error) {
+// readRuleFile reads the ConfigMaps and bare rulesets in a file, weakest first.
+func readRuleFile(cmd *cobra.Command, name string) ([]ruleset.Manifest, error) {
 	source, data, err := readInput(cmd, name)
 	if err != nil {
 		return nil, err
 	}
 	return ruleset.ParseFile(source, data)
+}
+
+// readRules returns the rules that a file would put in force, weakest first.
+func readRules(cmd *cobra.Command, name string) ([]ruleset.Ruleset, error) {
+	return linkManifests(readRuleFile(cmd, name))
+}
+
+func linkManifests(manifests []ruleset.Manifest, err error) ([]ruleset.Ruleset, error) {
+	set := ruleset.Link(ruleset.ConfigMapsOf(manifests))
+	return set.Rulesets(), cmp.Or(err, set.Err())
 }
 
 // readManifests reads the objects in a file.

@@ -122,7 +122,7 @@ func (o *mutateOptions) read(cmd *cobra.Command) (*manifest.Stream, []ruleset.Ru
 	if o.rules != "" {
 		rulesets, err = readRules(cmd, o.rules)
 	} else if config := stream.FunctionConfig(); config != nil {
-		rulesets, err = ruleset.ParseFile("functionConfig", config)
+		rulesets, err = linkManifests(ruleset.ParseFile("functionConfig", config))
 	} else {
 		return nil, nil, noRules
 	}

@@ -1,18 +1,12 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/assess"
-	"github.com/berth-k8s/berth/pkg/cluster"
-	"github.com/berth-k8s/berth/pkg/manifest"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -72,13 +66,12 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	report, rulesets := planReport{Kept: []string{}}, file.rulesets
-	if !o.prune && file.configMaps != nil {
-		if rulesets, report.Kept, err = file.applyTo(inForce); err != nil {
-			return err
-		}
+	report := planReport{Kept: []string{}}
+	proposed, err := o.propose(file, inForce, &report)
+	if err != nil {
+		return err
 	}
-	if report.PlanReport, err = c.plan(inForce.Rulesets(), rulesets); err != nil {
+	if report.PlanReport, err = c.plan(inForce.Rulesets(), proposed.Rulesets()); err != nil {
 		return err
 	}
 	if o.output.isJSON() {
@@ -108,64 +101,29 @@ func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanRepo
 	return assess.Plan(c.ctx, snapshot, today, proposed)
 }
 
-// proposal is a file of rules.
-type proposal struct {
-	rulesets []ruleset.Ruleset
-	// configMaps holds the same rulesets by name, unless some are bare.
-	configMaps map[string][]ruleset.Ruleset
-}
-
-func readProposal(cmd *cobra.Command, name, berthNamespace string) (proposal, error) {
-	source, data, err := readInput(cmd, name)
-	if err != nil {
-		return proposal{}, err
-	}
-	rulesets, err := ruleset.ParseFile(source, data)
-	if err != nil {
-		return proposal{}, err
-	}
-	stream, err := manifest.Parse(source, data)
-	if err != nil {
-		return proposal{}, err
-	}
-	p := proposal{rulesets: rulesets, configMaps: map[string][]ruleset.Ruleset{}}
-	for _, object := range stream.Objects {
-		switch {
-		case object.APIVersion == ruleset.APIVersion:
-			return proposal{rulesets: rulesets}, nil
-		case object.Kind == "ConfigMap" && object.Labels()[ruleset.ConfigMapLabel] == "true":
-			var cm corev1.ConfigMap
-			if err := json.Unmarshal(object.JSON(), &cm); err != nil {
-				return proposal{}, fmt.Errorf("%s: %w", object.Position, err)
-			}
-			if cm.Namespace != "" && cm.Namespace != berthNamespace {
-				warn(cmd, fmt.Sprintf("%s: Berth would ignore this ConfigMap in namespace %.63q; it is planned as though it were in %s",
-					object.Position, cm.Namespace, berthNamespace))
-			}
-			if p.configMaps[cm.Name], err = ruleset.ParseConfigMap(&cm); err != nil {
-				return proposal{}, err
-			}
+func readProposal(cmd *cobra.Command, name, berthNamespace string) ([]ruleset.Manifest, error) {
+	file, err := readRuleFile(cmd, name)
+	for _, m := range file {
+		if m.Namespace != "" && m.Namespace != berthNamespace {
+			warn(cmd, fmt.Sprintf("%s: Berth would ignore this ConfigMap in namespace %.63q; it is planned as though it were in %s",
+				m.Position, m.Namespace, berthNamespace))
 		}
 	}
-	return p, nil
+	return file, err
 }
 
-// applyTo returns the rules after the file's ConfigMaps are applied, and the
-// names of the others.
-func (p proposal) applyTo(inForce cluster.InForce) (rulesets []ruleset.Ruleset, kept []string, err error) {
-	byName, kept := maps.Clone(p.configMaps), []string{}
-	for _, cm := range inForce.ConfigMaps {
-		if _, replaced := byName[cm.Name]; !replaced {
-			byName[cm.Name], kept = cm.Rulesets, append(kept, cm.Name)
-		}
+// propose returns the rules that the file would leave in force.
+func (o *planOptions) propose(file []ruleset.Manifest, inForce ruleset.Set, report *planReport) (ruleset.Set, error) {
+	if o.prune || file[0].Bare {
+		proposed := ruleset.Link(ruleset.ConfigMapsOf(file))
+		return proposed, proposed.Err()
 	}
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		rulesets = append(rulesets, byName[name]...)
+	proposed, kept, err := inForce.Apply(ruleset.ConfigMapsOf(file))
+	if err != nil {
+		return nil, fmt.Errorf("%w\nThe file clashes with a ConfigMap that it leaves in force; if that is to go, add --prune", err)
 	}
-	if err := ruleset.CheckTogether(rulesets); err != nil {
-		return nil, nil, fmt.Errorf("%w\nThe file clashes with a ConfigMap that it leaves in force; if that is to go, add --prune", err)
-	}
-	return rulesets, kept, nil
+	report.Kept = append(report.Kept, kept...)
+	return proposed, nil
 }
 
 func (p page) plan(report planReport, scope string) error {

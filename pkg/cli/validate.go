@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/ruleset/lint"
 )
@@ -61,20 +62,23 @@ The files are checked together, as if all were in one cluster. "-" is standard i
 
 func validateFiles(cmd *cobra.Command, files []string) validateReport {
 	report := validateReport{Errors: []ruleset.Error{}, Warnings: []ruleset.Error{}}
-	var all []ruleset.Ruleset
+	var all []ruleset.Manifest
 	for _, file := range files {
-		rulesets, err := readRules(cmd, file)
+		manifests, err := readRuleFile(cmd, file)
 		report.addError(err)
-		all = append(all, rulesets...)
+		all = append(all, manifests...)
 	}
-	report.addError(ruleset.CheckTogether(all))
+	set := ruleset.Link(ruleset.ConfigMapsOf(all))
+	report.addError(set.Err())
 	if report.Valid = len(report.Errors) == 0; report.Valid {
-		report.Warnings = lint.Check(all)
+		report.Warnings = lint.Check(set.Rulesets(), catalog.Roles())
 	}
-	for _, rs := range all {
-		report.Rules += len(rs.Rules)
-		report.Profiles += len(rs.Profiles)
-		report.Applications += len(rs.Applications)
+	for _, m := range set {
+		for _, rs := range m.Current.Rulesets {
+			report.Rules += len(rs.Rules)
+			report.Profiles += len(rs.Profiles)
+			report.Applications += len(rs.Applications)
+		}
 	}
 	return report
 }

@@ -56,24 +56,24 @@ func NewClient(config *rest.Config) (*Client, error) {
 	return &c, errors.Join(errs[:]...)
 }
 
-// source reads one resource. An empty namespace is the whole cluster.
-type source struct {
+// resourceReader reads one resource. An empty namespace is the whole cluster.
+type resourceReader struct {
 	resource string
 	get      func(ctx context.Context, namespace, name string) (runtime.Object, error)
 	list     func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error)
 	watch    func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error)
 }
 
-func (c *Client) coreSource(resource string) source {
+func (c *Client) coreSource(resource string) resourceReader {
 	return wholeSource(c.core.RESTClient(), resource)
 }
 
 // wholeSource reads whole objects of a built-in resource.
-func wholeSource(group rest.Interface, resource string) source {
+func wholeSource(group rest.Interface, resource string) resourceReader {
 	request := func(namespace string) *rest.Request {
 		return group.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource)
 	}
-	return source{
+	return resourceReader{
 		resource: resource,
 		get: func(ctx context.Context, namespace, name string) (runtime.Object, error) {
 			return request(namespace).Name(name).Do(ctx).Get()
@@ -89,9 +89,9 @@ func wholeSource(group rest.Interface, resource string) source {
 }
 
 // metadataSource reads the metadata of any resource.
-func (c *Client) metadataSource(resource schema.GroupVersionResource) source {
+func (c *Client) metadataSource(resource schema.GroupVersionResource) resourceReader {
 	client := c.metadata.Resource(resource)
-	return source{
+	return resourceReader{
 		resource: resource.GroupResource().String(),
 		get: func(ctx context.Context, namespace, name string) (runtime.Object, error) {
 			return client.Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
@@ -107,7 +107,7 @@ func (c *Client) metadataSource(resource schema.GroupVersionResource) source {
 
 // each visits a consistent list page by page, and returns its resource version.
 // An object that visit keeps holds its whole page in memory.
-func (s source) each(ctx context.Context, namespace, selector string, visit func(runtime.Object) error) (string, error) {
+func (s resourceReader) each(ctx context.Context, namespace, selector string, visit func(runtime.Object) error) (string, error) {
 	// No resource version is set: with "0" the API server ignores the limit.
 	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
 	for {

@@ -13,13 +13,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // The last valid data of a ruleset ConfigMap is copied, key for key, to a
 // ConfigMap beside it. Every later release must read this format; a new format
 // takes another label value and another name.
 const (
-	lastGoodLabel  = "berth.dev/last-good"
 	lastGoodFormat = "v1"
 
 	sourceUIDAnnotation     = "berth.dev/source-uid"
@@ -29,7 +30,7 @@ const (
 	storeRetryDelay = 2 * time.Second
 )
 
-func isLastGood(cm *corev1.ConfigMap) bool { return cm.Labels[lastGoodLabel] == lastGoodFormat }
+func isLastGood(cm *corev1.ConfigMap) bool { return cm.Labels[ruleset.LastGoodLabel] == lastGoodFormat }
 
 // lastGoodName depends on the UID, so a ConfigMap that is deleted and made
 // again starts afresh, and long names stay distinct when cut.
@@ -54,12 +55,12 @@ func (e *entry) newLastGood() *corev1.ConfigMap {
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            lastGoodName(source),
 			Namespace:       source.Namespace,
-			Labels:          map[string]string{lastGoodLabel: lastGoodFormat},
+			Labels:          map[string]string{ruleset.LastGoodLabel: lastGoodFormat},
 			Annotations:     map[string]string{sourceUIDAnnotation: string(source.UID), sourceVersionAnnotation: e.version},
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: source.Name, UID: source.UID}},
 		},
-		Data:       e.inForce.data,
-		BinaryData: e.inForce.binaryData,
+		Data:       e.InForce.Data,
+		BinaryData: e.InForce.BinaryData,
 	}
 }
 
@@ -104,21 +105,21 @@ func (s *ruleState) store(ctx context.Context, client coreclient.ConfigMapInterf
 }
 
 func (e *entry) store(ctx context.Context, client coreclient.ConfigMapInterface) (err error) {
-	_, ours := lastGoodVersion(e.lastGood, e.configMap)
+	_, ours := lastGoodVersion(e.stored, e.configMap)
 	switch {
-	case e.inForce == nil:
+	case e.InForce == nil:
 		// A copy that lost its names must not claim them again later. One that
 		// this release cannot read is left for the release that wrote it.
-		if e.held != nil && e.lastGood != nil {
-			err = deleteCopy(ctx, client, e.lastGood)
+		if e.LastGood != nil && e.stored != nil {
+			err = deleteCopy(ctx, client, e.stored)
 		}
 	case e.configMap.DeletionTimestamp != nil:
 		// The garbage collector is removing the copy.
-	case e.lastGood == nil:
+	case e.stored == nil:
 		_, err = client.Create(ctx, e.newLastGood(), metav1.CreateOptions{})
-	case !ours || !e.inForce.isIn(e.lastGood):
+	case !ours || !holds(e.stored, e.InForce):
 		update := e.newLastGood()
-		update.ResourceVersion = e.lastGood.ResourceVersion
+		update.ResourceVersion = e.stored.ResourceVersion
 		_, err = client.Update(ctx, update, metav1.UpdateOptions{})
 	}
 	return err

@@ -25,7 +25,7 @@ func TestAVersion1CopyIsReadAndWrittenAlike(t *testing.T) {
 
 	state := new(ruleState).next([]*corev1.ConfigMap{source, lastGood})
 	require.Equal(t, "databases: poolers !", summary(state))
-	assert.Equal(t, "databases/rules.yaml", state.contents()[0].rulesets[0].Rules[0].Position.Source)
+	assert.Equal(t, "databases/rules.yaml", state.contents()[0].Rulesets[0].Rules[0].Position.Source)
 	assert.Equal(t, lastGood, state.entries[0].newLastGood())
 }
 

@@ -13,7 +13,7 @@ import (
 const installationLabel = "app.kubernetes.io/name=berth"
 
 // sourceOfKind reads whole pods, or whole workloads of a built-in kind.
-func (c *Client) sourceOfKind(kind string) source {
+func (c *Client) sourceOfKind(kind string) resourceReader {
 	switch resource := builtInWorkloads[kind]; resource.Group {
 	case corev1.GroupName:
 		return c.coreSource("pods")

@@ -18,9 +18,9 @@ const hasLineage = lineageGroupLabel + "," + lineageKindLabel + "," + lineageNam
 
 // releaseSource reads the HelmReleases that have lineage labels. Its errors
 // carry no detail, because one about decoding or conversion may quote a password.
-func (c *Client) releaseSource(version string) source {
+func (c *Client) releaseSource(version string) resourceReader {
 	client := c.dynamic.Resource(releaseResource.WithVersion(version))
-	return source{
+	return resourceReader{
 		resource: releaseResource.String(),
 		list: func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error) {
 			options.LabelSelector = cmp.Or(options.LabelSelector, hasLineage)

@@ -90,7 +90,7 @@ func TestErrorsAboutReleasesQuoteNothing(t *testing.T) {
 		noKind     = `{"spec": {"values": {"password": "hunter2"}}}`
 		conversion = `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 410, "reason": "Expired", "message": "cannot convert hunter2"}`
 	)
-	answering := func(status int, body string) source {
+	answering := func(status int, body string) resourceReader {
 		return clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(status)
 			fmt.Fprint(w, body)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // Rules keeps a policy compiled from the ruleset ConfigMaps in one namespace.
@@ -24,7 +25,7 @@ type Rules struct {
 	state    atomic.Pointer[ruleState]
 	unstored signal
 	// compiled is what policy was made from.
-	compiled []*content
+	compiled []*ruleset.Content
 }
 
 // NewRules returns rules that have no policy until they run.
@@ -61,27 +62,36 @@ func (c *Client) listConfigMaps(ctx context.Context, namespace string) ([]*corev
 	return slices.Collect(configMaps.all()), err
 }
 
+// ReadRules reads the rules in force, last good copies included. It writes nothing.
+func (c *Client) ReadRules(ctx context.Context, namespace string) (ruleset.Set, error) {
+	configMaps, err := c.listConfigMaps(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return new(ruleState).next(configMaps).set, nil
+}
+
 func (r *Rules) update(log logr.Logger, configMaps []*corev1.ConfigMap) {
 	before := r.state.Load()
 	state := before.next(configMaps)
 	r.state.Store(state)
 	r.unstored.raise()
 
-	if contents := state.contents(); r.Policy() == nil || !slices.Equal(contents, r.compiled) {
-		r.compile(log, contents)
+	if r.Policy() == nil || !slices.Equal(state.contents(), r.compiled) {
+		r.compile(log, state)
 	}
 	valid := make(map[string]bool, len(state.entries))
 	for _, e := range state.entries {
-		valid[e.configMap.Name] = e.err == nil
-		if old := before.find(e.configMap.Name); e.err != nil && (old == nil || old.err == nil || old.current != e.current) {
+		valid[e.Name] = e.Err == nil
+		if old := before.find(e.Name); e.Err != nil && (old == nil || old.Err == nil || old.Current != e.Current) {
 			r.reportInvalid(log, e)
 		}
 	}
 	r.observer.RulesetsChecked(valid)
 }
 
-func (r *Rules) compile(log logr.Logger, contents []*content) {
-	policy, err := engine.Compile(rulesetsOf(contents))
+func (r *Rules) compile(log logr.Logger, state *ruleState) {
+	policy, err := engine.Compile(state.set.Rulesets())
 	if err != nil {
 		log.Error(err, "Cannot compile the rulesets together; the rules stay as they were")
 		return
@@ -89,18 +99,18 @@ func (r *Rules) compile(log logr.Logger, contents []*content) {
 	names := policy.Rules()
 	r.observer.RulesChanged(names)
 	r.policy.Store(policy)
-	r.compiled = contents
-	log.Info("Rules in force", "rules", len(names), "configMaps", len(contents))
+	r.compiled = state.contents()
+	log.Info("Rules in force", "rules", len(names), "configMaps", len(r.compiled))
 }
 
 func (r *Rules) reportInvalid(log logr.Logger, e *entry) {
 	cm, outcome := e.configMap, "its last valid content stays in force"
-	if e.inForce == nil {
+	if e.InForce == nil {
 		outcome = "none of it is in force"
 	}
-	log.Error(e.err, "Invalid ruleset; "+outcome, "configMap", cm.Name)
+	log.Error(e.Err, "Invalid ruleset; "+outcome, "configMap", cm.Name)
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: cm.Namespace, Name: cm.Name, UID: cm.UID}
-	r.events.warn(about, "InvalidRuleset", "Invalid ruleset; "+outcome+": "+strings.ReplaceAll(e.err.Error(), "\n", " | "))
+	r.events.warn(about, "InvalidRuleset", "Invalid ruleset; "+outcome+": "+strings.ReplaceAll(e.Err.Error(), "\n", " | "))
 }
 
 // Check returns why a ruleset ConfigMap would not come into force if written.
@@ -120,17 +130,17 @@ func (r *Rules) Check(ctx context.Context, cm *corev1.ConfigMap) error {
 }
 
 // CheckAlone returns why a ruleset ConfigMap is invalid, whatever the others hold.
-func CheckAlone(cm *corev1.ConfigMap) error { return parseContent(cm.Name, cm).err }
+func CheckAlone(cm *corev1.ConfigMap) error { return parseContent(cm.Name, cm).Err }
 
 func (s *ruleState) check(cm *corev1.ConfigMap) error {
 	configMaps := []*corev1.ConfigMap{cm}
 	for _, e := range s.entries {
-		if e.configMap.Name != cm.Name {
+		if e.Name != cm.Name {
 			configMaps = append(configMaps, e.configMap)
 		}
 	}
 	if e := s.next(configMaps).find(cm.Name); e != nil {
-		return e.err
+		return e.Err
 	}
 	return nil
 }

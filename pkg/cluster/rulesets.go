@@ -14,59 +14,42 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// content is the parsed data of a ruleset ConfigMap. It never changes.
-type content struct {
-	data       map[string]string
-	binaryData map[string][]byte
-	rulesets   []ruleset.Ruleset
-	names      []uniqueName
-	// err says why the data is invalid on its own.
-	err error
-}
-
 // parseContent reads a ConfigMap's data, or that of its last good copy, under
 // the ConfigMap's name. It returns one of known if the data is the same.
-func parseContent(name string, cm *corev1.ConfigMap, known ...*content) *content {
+func parseContent(name string, cm *corev1.ConfigMap, known ...*ruleset.Content) *ruleset.Content {
 	for _, c := range known {
-		if c != nil && c.isIn(cm) {
+		if c != nil && holds(cm, c) {
 			return c
 		}
 	}
-	c := &content{data: cm.Data, binaryData: cm.BinaryData}
-	c.rulesets, c.err = ruleset.ParseConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: cm.Data, BinaryData: cm.BinaryData})
-	if c.err == nil {
+	c := ruleset.ParseConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: cm.Data, BinaryData: cm.BinaryData})
+	if c.Err == nil {
 		// What does not compile must not hold back the other ConfigMaps.
-		_, c.err = engine.Compile(c.rulesets)
+		_, c.Err = engine.Compile(c.Rulesets)
 	}
-	c.names = uniqueNames(c.rulesets)
 	return c
 }
 
-func (c *content) isIn(cm *corev1.ConfigMap) bool {
-	return maps.Equal(c.data, cm.Data) && maps.EqualFunc(c.binaryData, cm.BinaryData, bytes.Equal)
+func holds(cm *corev1.ConfigMap, c *ruleset.Content) bool {
+	return maps.Equal(c.Data, cm.Data) && maps.EqualFunc(c.BinaryData, cm.BinaryData, bytes.Equal)
 }
 
 // entry is the state of one ruleset ConfigMap.
 type entry struct {
+	ruleset.Member
 	configMap *corev1.ConfigMap
-	// lastGood is its stored copy, or nil.
-	lastGood *corev1.ConfigMap
-
-	// current is what it holds, and held what was last in force, or nil.
-	current, held *content
-	// inForce is current, held or nil.
-	inForce *content
-	// version is the ConfigMap's resource version when it held inForce.
+	// stored is its last good copy, or nil.
+	stored *corev1.ConfigMap
+	// version is the ConfigMap's resource version when it held InForce.
 	version string
-	// err says why current is not in force.
-	err error
 }
 
 // ruleState says which content of each ruleset ConfigMap is in force. It never
 // changes once settled.
 type ruleState struct {
-	// entries are in order of name.
+	// entries and set are in order of name.
 	entries []*entry
+	set     ruleset.Set
 	// orphans are copies whose ConfigMap is gone or unlabelled.
 	orphans []*corev1.ConfigMap
 }
@@ -102,27 +85,30 @@ func (s *ruleState) next(configMaps []*corev1.ConfigMap) *ruleState {
 		}
 	}
 	next.orphans = slices.Collect(maps.Values(copies))
-	slices.SortFunc(next.entries, func(a, b *entry) int { return strings.Compare(a.configMap.Name, b.configMap.Name) })
+	slices.SortFunc(next.entries, func(a, b *entry) int { return strings.Compare(a.Name, b.Name) })
 
-	settleClashes(next.entries)
-	for _, e := range next.entries {
-		if e.inForce == e.current {
+	unlinked := make([]ruleset.ConfigMap, len(next.entries))
+	for i, e := range next.entries {
+		unlinked[i] = e.ConfigMap
+	}
+	next.set = ruleset.Link(unlinked)
+	for i, e := range next.entries {
+		if e.Member = next.set[i]; e.InForce == e.Current {
 			e.version = e.configMap.ResourceVersion
 		}
 	}
 	return &next
 }
 
-func newEntry(cm, lastGood *corev1.ConfigMap, before *entry) *entry {
-	e := &entry{configMap: cm, lastGood: lastGood}
+func newEntry(cm, stored *corev1.ConfigMap, before *entry) *entry {
 	if before == nil || before.configMap.UID != cm.UID {
 		before = &entry{}
 	}
-	e.current = parseContent(cm.Name, cm, before.current, before.inForce)
-	e.held, e.version = before.inForce, before.version
-	if version, ok := lastGoodVersion(lastGood, cm); ok && (e.held == nil || isNewer(version, e.version)) {
-		if stored := parseContent(cm.Name, lastGood, e.current, before.inForce, before.held); stored.err == nil {
-			e.held, e.version = stored, version
+	e := &entry{configMap: cm, stored: stored, version: before.version}
+	e.Name, e.Current, e.LastGood = cm.Name, parseContent(cm.Name, cm, before.Current, before.InForce), before.InForce
+	if version, ok := lastGoodVersion(stored, cm); ok && (e.LastGood == nil || isNewer(version, e.version)) {
+		if content := parseContent(cm.Name, stored, e.Current, before.InForce, before.LastGood); content.Err == nil {
+			e.LastGood, e.version = content, version
 		}
 	}
 	return e
@@ -134,7 +120,7 @@ func isNewer(version, than string) bool {
 }
 
 func (s *ruleState) find(name string) *entry {
-	i, found := slices.BinarySearchFunc(s.entries, name, func(e *entry, name string) int { return strings.Compare(e.configMap.Name, name) })
+	i, found := slices.BinarySearchFunc(s.entries, name, func(e *entry, name string) int { return strings.Compare(e.Name, name) })
 	if !found {
 		return nil
 	}
@@ -142,20 +128,12 @@ func (s *ruleState) find(name string) *entry {
 }
 
 // contents returns what is in force, weakest first.
-func (s *ruleState) contents() []*content {
-	var contents []*content
+func (s *ruleState) contents() []*ruleset.Content {
+	var contents []*ruleset.Content
 	for _, e := range s.entries {
-		if e.inForce != nil {
-			contents = append(contents, e.inForce)
+		if e.InForce != nil {
+			contents = append(contents, e.InForce)
 		}
 	}
 	return contents
-}
-
-func rulesetsOf(contents []*content) []ruleset.Ruleset {
-	var rulesets []ruleset.Ruleset
-	for _, c := range contents {
-		rulesets = append(rulesets, c.rulesets...)
-	}
-	return rulesets
 }

@@ -70,7 +70,7 @@ func (w *world) write(writes ...string) *world {
 		}
 		w.replica = w.replica.next(w.list())
 		for _, e := range w.replica.entries {
-			if e.inForce != nil && !w.readOnly {
+			if e.InForce != nil && !w.readOnly {
 				w.put(e.newLastGood())
 			}
 		}
@@ -85,10 +85,12 @@ func summary(s *ruleState) string {
 	var parts []string
 	for _, e := range s.entries {
 		part := e.configMap.Name + ":"
-		for _, name := range e.wantedNames() {
-			part += " " + name.name
+		for _, rs := range (ruleset.Set{e.Member}).Rulesets() {
+			for _, rule := range rs.Rules {
+				part += " " + rule.Name
+			}
 		}
-		if e.err != nil {
+		if e.Err != nil {
 			part += " !"
 		}
 		parts = append(parts, part)
@@ -143,9 +145,9 @@ func TestProfilesAndAppSettingsClashToo(t *testing.T) {
 			w.put(cm)
 		}
 		state := w.restarted()
-		assert.NoError(t, state.find("a").err)
-		assert.ErrorContains(t, state.find("b").err, "a/rules.yaml:4")
-		assert.NoError(t, state.find("c").err)
+		assert.NoError(t, state.find("a").Err)
+		assert.ErrorContains(t, state.find("b").Err, "a/rules.yaml:4")
+		assert.NoError(t, state.find("c").Err)
 	}
 }
 
@@ -202,15 +204,19 @@ func TestAnyHistoryEndsValidStableAndTheSameAfterARestart(t *testing.T) {
 			accepted := names != deleted && before.check(w.draft(name, names)) == nil
 			state := w.write(name + ": " + names).replica
 
-			require.NoError(t, ruleset.CheckTogether(rulesetsOf(state.contents())))
+			var inForce []ruleset.ConfigMap
+			for _, content := range state.contents() {
+				inForce = append(inForce, ruleset.ConfigMap{Current: content})
+			}
+			require.NoError(t, ruleset.Link(inForce).Err())
 			require.Equal(t, summary(state), summary(state.next(w.list())))
 			require.Equal(t, summary(state), summary(w.restarted()))
 			if e := state.find(name); e != nil {
-				require.Equal(t, accepted, e.err == nil, "the check foretells the outcome")
+				require.Equal(t, accepted, e.Err == nil, "the check foretells the outcome")
 			}
 			for _, e := range before.entries {
-				if e.configMap.Name != name && e.err == nil {
-					require.NoError(t, state.find(e.configMap.Name).err, "a write unseats no other ConfigMap")
+				if e.configMap.Name != name && e.Err == nil {
+					require.NoError(t, state.find(e.configMap.Name).Err, "a write unseats no other ConfigMap")
 				}
 			}
 		}

@@ -6,8 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // commandTimeout is a command's deadline for one read; no pod waits on it.
@@ -83,44 +81,4 @@ func (f *Facts) attachCustoms(ctx context.Context, scan Scan, read func(loader) 
 		}
 	}
 	return nil
-}
-
-// InForce is what the webhook makes of the ruleset ConfigMaps.
-type InForce struct {
-	// ConfigMaps are in order of name, which is weakest first.
-	ConfigMaps []ConfigMapRules
-}
-
-// ConfigMapRules is the part of the rules in force that one ConfigMap gives.
-type ConfigMapRules struct {
-	Name     string
-	Rulesets []ruleset.Ruleset
-	// Err, if set, says why its present content is not the one in Rulesets.
-	Err error
-}
-
-// Rulesets returns every ruleset in force, weakest first.
-func (f InForce) Rulesets() []ruleset.Ruleset {
-	var rulesets []ruleset.Ruleset
-	for _, cm := range f.ConfigMaps {
-		rulesets = append(rulesets, cm.Rulesets...)
-	}
-	return rulesets
-}
-
-// ReadRules reads the rules in force, last good copies included. It writes nothing.
-func (c *Client) ReadRules(ctx context.Context, namespace string) (InForce, error) {
-	configMaps, err := c.listConfigMaps(ctx, namespace)
-	if err != nil {
-		return InForce{}, err
-	}
-	var rules InForce
-	for _, e := range new(ruleState).next(configMaps).entries {
-		cm := ConfigMapRules{Name: e.configMap.Name, Err: e.err}
-		if e.inForce != nil {
-			cm.Rulesets = e.inForce.rulesets
-		}
-		rules.ConfigMaps = append(rules.ConfigMaps, cm)
-	}
-	return rules, nil
 }

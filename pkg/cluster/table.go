@@ -18,7 +18,7 @@ func keyOf(object metav1.Object) key { return key{object.GetNamespace(), object.
 // table holds what Berth needs of each object of one resource. One goroutine
 // writes it; a read takes no lock and allocates nothing. Rows never change.
 type table[V any] struct {
-	source source
+	source resourceReader
 	// slim makes a row of an object, and keeps no pointer to the object itself.
 	slim func(runtime.Object) (*V, error)
 	// onRow, if set, follows each change of a row. A missing side is nil.
@@ -34,7 +34,7 @@ type table[V any] struct {
 	failed atomic.Bool
 }
 
-func newTable[O runtime.Object, V any](from source, slim func(O) *V) *table[V] {
+func newTable[O runtime.Object, V any](from resourceReader, slim func(O) *V) *table[V] {
 	return &table[V]{source: from, slim: func(object runtime.Object) (*V, error) {
 		typed, ok := object.(O)
 		if !ok {

@@ -15,7 +15,7 @@ import (
 
 func TestLoadPagesAndDropsWhatIsGone(t *testing.T) {
 	var pages [][]string
-	names := newTable(source{list: func(_ context.Context, _ string, options metav1.ListOptions) (runtime.Object, error) {
+	names := newTable(resourceReader{list: func(_ context.Context, _ string, options metav1.ListOptions) (runtime.Object, error) {
 		assert.Empty(t, options.ResourceVersion)
 		assert.EqualValues(t, pageSize, options.Limit)
 		page, _ := strconv.Atoi(options.Continue)

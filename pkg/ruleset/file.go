@@ -15,10 +15,15 @@ import (
 	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
 
-// lastGoodLabel marks the server's own copy of a ruleset ConfigMap.
-const lastGoodLabel = "berth.dev/last-good"
-
 var rulesetPattern = regexp.MustCompile(`kind"?: *["']?` + Kind + `\b`)
+
+// Manifest is a ConfigMap in a file, or all the bare rulesets there.
+type Manifest struct {
+	ConfigMap
+	Bare      bool
+	Namespace string
+	Position  Position
+}
 
 // ParseFile reads bare rulesets and ConfigMap manifests, also inside Lists, and
 // passes over other objects. The result is in the order in which a cluster
@@ -26,24 +31,44 @@ var rulesetPattern = regexp.MustCompile(`kind"?: *["']?` + Kind + `\b`)
 //
 // Positions point into the file. Within a ConfigMap value that is not a literal
 // block ("|") they count from the value's start, and name "FILE[NAME/KEY]".
-func ParseFile(name string, data []byte) ([]Ruleset, error) {
-	f := fileParser{file: origin{source: name}}
+func ParseFile(name string, data []byte) ([]Manifest, error) {
+	f := fileParser{file: origin{source: name}, bare: &Content{}}
 	if !f.fits(f.file.start(), len(data), maxFileSize) {
-		return f.result()
+		return nil, f.err()
 	}
 	for _, doc := range f.documents(f.file, data) {
 		f.document(doc)
 	}
+	slices.SortStableFunc(f.manifests, func(a, b Manifest) int { return ByName(a.ConfigMap, b.ConfigMap) })
+	if len(f.bare.Rulesets) > 0 {
+		f.manifests = slices.Insert(f.manifests, 0, Manifest{ConfigMap: ConfigMap{Current: f.bare}, Bare: true})
+	}
 	slices.SortStableFunc(f.entries, func(a, b entry) int {
-		return cmp.Or(cmp.Compare(a.configMap, b.configMap), cmp.Compare(a.key, b.key))
+		return cmp.Or(cmp.Compare(a.configMap.Name, b.configMap.Name), cmp.Compare(a.key, b.key))
 	})
 	for _, e := range f.entries {
-		f.stream(e.origin, e.data)
+		f.stream(e.origin, e.data, e.configMap.Current)
 	}
-	if f.count == 0 && len(f.rulesets) == 0 && !f.sawConfigMap {
+	taken := names{}
+	for _, m := range f.manifests {
+		taken.claimAll(m.Current, &f.report)
+	}
+	if f.count == 0 && len(f.manifests) == 0 {
 		f.add(f.file.start(), "", noRuleset)
 	}
-	return f.result()
+	if err := f.err(); err != nil {
+		return nil, err
+	}
+	return f.manifests, nil
+}
+
+// ConfigMapsOf returns manifests as linking takes them.
+func ConfigMapsOf(manifests []Manifest) []ConfigMap {
+	configMaps := make([]ConfigMap, len(manifests))
+	for i := range manifests {
+		configMaps[i] = manifests[i].ConfigMap
+	}
+	return configMaps
 }
 
 // isOtherKind reports whether an object is plainly not meant as a ruleset.
@@ -55,9 +80,10 @@ func isOtherKind(object *yaml.Node, kind string) bool {
 
 type fileParser struct {
 	parser
-	file         origin
-	entries      []entry
-	sawConfigMap bool
+	file      origin
+	entries   []entry
+	manifests []Manifest
+	bare      *Content
 	// lines is the current document's text, and firstLine the number of lines[0].
 	lines     [][]byte
 	firstLine int
@@ -65,9 +91,10 @@ type fileParser struct {
 
 // entry is one key of a ruleset ConfigMap.
 type entry struct {
-	configMap, key string
-	origin         origin
-	data           []byte
+	configMap ConfigMap
+	key       string
+	origin    origin
+	data      []byte
 }
 
 func (f *fileParser) document(doc document.Document) {
@@ -80,7 +107,7 @@ func (f *fileParser) document(doc document.Document) {
 		case likeConfigMap && o.APIVersion == "v1":
 			f.add(f.file.at(object), "kind", fmt.Sprintf(`%s is unknown; did you mean "ConfigMap"?`, document.Quote(kind)))
 		case !isOtherKind(object, kind):
-			f.ruleset(f.file, object)
+			f.ruleset(f.file, object, f.bare)
 		}
 	}
 }
@@ -91,9 +118,10 @@ func (f *fileParser) configMap(object *yaml.Node) {
 		f.checkUnlabelled(object, labels)
 		return
 	}
-	f.sawConfigMap = true
 	f.checkManifestFields(object)
 	name, size, seen := document.Text(object, "metadata", "name"), 0, map[string]bool{}
+	cm := ConfigMap{Name: name, Current: &Content{}}
+	f.manifests = append(f.manifests, Manifest{ConfigMap: cm, Namespace: document.Text(object, "metadata", "namespace"), Position: f.file.at(object)})
 	for _, field := range []string{"data", "binaryData"} {
 		at := (*path)(nil).field(field)
 		values := document.Get(object, field)
@@ -117,7 +145,7 @@ func (f *fileParser) configMap(object *yaml.Node) {
 			if !inFile || field == "binaryData" {
 				from = origin{source: fmt.Sprintf("%s[%s/%s]", f.file.source, quoteIfOdd(name), quoteIfOdd(key.Value))}
 			}
-			f.entries = append(f.entries, entry{configMap: name, key: key.Value, origin: from, data: data})
+			f.entries = append(f.entries, entry{configMap: cm, key: key.Value, origin: from, data: data})
 		}
 	}
 }
@@ -154,7 +182,7 @@ func (f *fileParser) checkManifestFields(object *yaml.Node) {
 // checkUnlabelled refuses a ConfigMap that holds a ruleset which a cluster
 // would ignore, unless its labels say that this is meant.
 func (f *fileParser) checkUnlabelled(object, labels *yaml.Node) {
-	if document.Text(labels, ConfigMapLabel) == "false" || document.Get(labels, lastGoodLabel) != nil {
+	if document.Text(labels, ConfigMapLabel) == "false" || document.Get(labels, LastGoodLabel) != nil {
 		return
 	}
 	for _, value := range document.Fields(document.Get(object, "data")) {

@@ -49,13 +49,13 @@ func TestParseFile(t *testing.T) {
 			[]string{"a f:8:13"},
 		},
 		"switched off":      {one + "---\n" + strings.Replace(one, `"true"`, `"false"`, 1), []string{"a f:8:13"}},
-		"the server's copy": {one + "---\n" + strings.Replace(one, ConfigMapLabel, lastGoodLabel, 1), []string{"a f:8:13"}},
+		"the server's copy": {one + "---\n" + strings.Replace(one, ConfigMapLabel, LastGoodLabel, 1), []string{"a f:8:13"}},
 		"no keys":           {configMapHead("cm"), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rulesets, err := ParseFile("f", []byte(tc.input))
+			manifests, err := ParseFile("f", []byte(tc.input))
 			require.NoError(t, err)
-			assert.Equal(t, tc.want, placesOf(rulesets))
+			assert.Equal(t, tc.want, placesOf(Link(ConfigMapsOf(manifests)).Rulesets()))
 		})
 	}
 }

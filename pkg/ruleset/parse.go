@@ -24,15 +24,17 @@ const (
 // source.
 func Parse(source string, data []byte) ([]Ruleset, error) {
 	var p parser
+	content := &Content{}
 	if from := (origin{source: source}); p.fits(from.start(), len(data), maxFileSize) {
-		p.stream(from, data)
+		p.stream(from, data, content)
 	}
-	return p.result()
+	p.finish(content)
+	return content.Rulesets, content.Err
 }
 
 // ParseConfigMap reads every key of a ConfigMap, in key order. Positions name
 // "NAME/KEY". A ConfigMap without keys holds no rulesets, and is valid.
-func ParseConfigMap(cm *corev1.ConfigMap) ([]Ruleset, error) {
+func ParseConfigMap(cm *corev1.ConfigMap) *Content {
 	// kubectl puts a file that is not UTF-8 in binaryData.
 	values := make(map[string][]byte, len(cm.Data)+len(cm.BinaryData))
 	maps.Copy(values, cm.BinaryData)
@@ -40,15 +42,16 @@ func ParseConfigMap(cm *corev1.ConfigMap) ([]Ruleset, error) {
 		values[key] = []byte(value)
 	}
 	var p parser
-	size := 0
+	content, size := &Content{Data: cm.Data, BinaryData: cm.BinaryData}, 0
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		from := origin{source: quoteIfOdd(cm.Name) + "/" + quoteIfOdd(key)}
 		if size += len(values[key]); !p.fits(from.start(), size, maxConfigMapSize) {
 			break
 		}
-		p.stream(from, values[key])
+		p.stream(from, values[key], content)
 	}
-	return p.result()
+	p.finish(content)
+	return content
 }
 
 // origin says where a stream's text lies in its source.
@@ -66,11 +69,10 @@ func (o origin) start() Position { return o.position(1, 1) }
 
 func (o origin) at(n *yaml.Node) Position { return o.position(n.Line, n.Column) }
 
-// parser gathers the rulesets and errors of one or more streams.
+// parser gathers the errors of one or more streams.
 type parser struct {
 	report
-	reader   document.Reader
-	rulesets []Ruleset
+	reader document.Reader
 }
 
 func (p *parser) fits(at Position, size, limit int) bool {
@@ -88,19 +90,19 @@ func (p *parser) documents(from origin, data []byte) []document.Document {
 	return docs
 }
 
-func (p *parser) stream(from origin, data []byte) {
-	errorsBefore, rulesetsBefore := p.count, len(p.rulesets)
+func (p *parser) stream(from origin, data []byte, into *Content) {
+	errorsBefore, rulesetsBefore := p.count, len(into.Rulesets)
 	for _, doc := range p.documents(from, data) {
 		if doc.Root != nil {
-			p.ruleset(from, doc.Root)
+			p.ruleset(from, doc.Root, into)
 		}
 	}
-	if p.count == errorsBefore && len(p.rulesets) == rulesetsBefore {
+	if p.count == errorsBefore && len(into.Rulesets) == rulesetsBefore {
 		p.add(from.start(), "", noRuleset)
 	}
 }
 
-func (p *parser) ruleset(from origin, root *yaml.Node) {
+func (p *parser) ruleset(from origin, root *yaml.Node, into *Content) {
 	if p.gaveUp() {
 		return
 	}
@@ -113,13 +115,13 @@ func (p *parser) ruleset(from origin, root *yaml.Node) {
 	d.value(root, reflect.ValueOf(&rs).Elem(), nil)
 	v := validator{decoder: d, root: root}
 	v.ruleset(&rs)
-	p.rulesets = append(p.rulesets, rs)
+	into.add(rs)
 }
 
-func (p *parser) result() ([]Ruleset, error) {
-	checkTogether(p.rulesets, &p.report)
-	if err := p.err(); err != nil {
-		return nil, err
+// finish leaves a content either its rulesets or its errors.
+func (p *parser) finish(c *Content) {
+	names{}.claimAll(c, &p.report)
+	if c.Err = p.err(); c.Err != nil {
+		c.Rulesets, c.definitions = nil, nil
 	}
-	return p.rulesets, nil
 }

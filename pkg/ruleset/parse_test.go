@@ -142,16 +142,14 @@ func TestParseSaysHowManyErrorsItLeftOut(t *testing.T) {
 
 func TestParseLimitsSize(t *testing.T) {
 	padded := func(size int) string { return header + "#" + strings.Repeat(" ", size-len(header)-1) }
-	for _, parse := range []func(string, []byte) ([]Ruleset, error){Parse, ParseFile} {
-		_, err := parse("rules.yaml", []byte(padded(maxFileSize+1)))
-		assert.ErrorContains(t, err, "rules.yaml:1:1: is over the limit of 8 MiB")
-	}
+	_, err := Parse("rules.yaml", []byte(padded(maxFileSize+1)))
+	assert.ErrorContains(t, err, "rules.yaml:1:1: is over the limit of 8 MiB")
+	_, err = ParseFile("rules.yaml", []byte(padded(maxFileSize+1)))
+	assert.ErrorContains(t, err, "rules.yaml:1:1: is over the limit of 8 MiB")
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "cm"}, Data: map[string]string{"a": padded(maxConfigMapSize)}}
-	_, err := ParseConfigMap(cm)
-	assert.NoError(t, err)
+	assert.NoError(t, ParseConfigMap(cm).Err)
 	cm.Data["b"] = header
-	_, err = ParseConfigMap(cm)
-	assert.ErrorContains(t, err, "cm/b:1:1: is over the limit of 1 MiB")
+	assert.ErrorContains(t, ParseConfigMap(cm).Err, "cm/b:1:1: is over the limit of 1 MiB")
 }
 
 func TestParseConfigMapReadsKeysInOrder(t *testing.T) {
@@ -161,23 +159,18 @@ func TestParseConfigMapReadsKeysInOrder(t *testing.T) {
 		Data:       map[string]string{"c": withRule("three") + "---\n" + withRule("four"), "a": withRule("one")},
 		BinaryData: map[string][]byte{"b": []byte(utf16)},
 	}
-	rulesets, err := ParseConfigMap(cm)
-	require.NoError(t, err)
-	assert.Equal(t, []string{"one cm/a:3:9", "two cm/b:3:9", "three cm/c:3:9", "four cm/c:7:9"}, placesOf(rulesets))
-
-	rulesets, err = ParseConfigMap(&corev1.ConfigMap{})
-	assert.NoError(t, err)
-	assert.Empty(t, rulesets)
+	assert.Equal(t, []string{"one cm/a:3:9", "two cm/b:3:9", "three cm/c:3:9", "four cm/c:7:9"}, placesOf(ParseConfigMap(cm).Rulesets))
+	assert.Equal(t, &Content{}, ParseConfigMap(&corev1.ConfigMap{}))
 }
 
-func TestCheckTogetherNamesTheEarlierUse(t *testing.T) {
+func TestAClashNamesTheEarlierUse(t *testing.T) {
 	text := []byte(withRule("x") + "profiles: [{name: x}]\nappSettings: {}\n")
-	first, err := Parse("b", text)
+	first, err := ParseFile("b", text)
 	require.NoError(t, err, "a rule and a profile may share a name")
-	second, err := Parse("a", text)
+	second, err := ParseFile("a", text)
 	require.NoError(t, err)
-	assert.NoError(t, CheckTogether(first))
-	assert.EqualError(t, CheckTogether(append(first, second...)),
+	assert.NoError(t, Link(ConfigMapsOf(first)).Err())
+	assert.EqualError(t, Link(ConfigMapsOf(append(first, second...))).Err(),
 		`a:3:9: rules[0].name: "x" is already the name of the rule at b:3:9; rename one of them
 a:4:12: profiles[0].name: "x" is already the name of the profile at b:4:12; rename one of them
 a:5:14: appSettings: is already set at b:5:14; keep one of the two`)
@@ -188,7 +181,7 @@ func FuzzParseFile(f *testing.F) {
 	f.Add([]byte(configMap("cm", "rules.yaml", withRule("a"))))
 	f.Add([]byte(header + "rules: [&a {name: a, match: {role: b}}, {<<: *a, \"\\e\": 1}]"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		rulesets, err := ParseFile("rules.yaml", data)
+		manifests, err := ParseFile("rules.yaml", data)
 		if err != nil {
 			var list ErrorList
 			require.ErrorAs(t, err, &list)
@@ -198,7 +191,7 @@ func FuzzParseFile(f *testing.F) {
 			return
 		}
 		// What was accepted must mean the same when it is written out again.
-		for _, rs := range rulesets {
+		for _, rs := range Link(ConfigMapsOf(manifests)).Rulesets() {
 			want, err := json.Marshal(rs)
 			require.NoError(t, err)
 			got, err := json.Marshal(mustParse(t, string(want))[0])

@@ -15,6 +15,8 @@ const (
 
 	// ConfigMapLabel marks a ConfigMap that holds rulesets, when set to "true".
 	ConfigMapLabel = "berth.dev/ruleset"
+	// LastGoodLabel marks the server's own copy of such a ConfigMap.
+	LastGoodLabel = "berth.dev/last-good"
 )
 
 // Ruleset is one document of rules, profiles and recognisers.

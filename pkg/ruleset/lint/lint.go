@@ -17,9 +17,10 @@ import (
 // a profile.
 type finding struct{ field, detail string }
 
-// Check returns warnings about rulesets that are used together.
-func Check(rulesets []ruleset.Ruleset) []ruleset.Error {
-	known := knownRoles(rulesets)
+// Check returns warnings about rulesets that are used together. builtIn holds
+// the roles of the applications that need no recogniser.
+func Check(rulesets []ruleset.Ruleset, builtIn Roles) []ruleset.Error {
+	known := builtIn.with(rulesets)
 	warnings := []ruleset.Error{}
 	add := func(at ruleset.Position, parent string, findings ...[]finding) {
 		for _, f := range slices.Concat(findings...) {

@@ -56,7 +56,7 @@ func TestCheck(t *testing.T) {
 	} {
 		rulesets, err := ruleset.Parse("f", []byte(recognisers+"rules: [{name: a, "+tc.rule+"}]"))
 		require.NoError(t, err)
-		if warnings := Check(rulesets); tc.want == "" {
+		if warnings := Check(rulesets, Roles{"postgres": {"database", "pooler"}}); tc.want == "" {
 			assert.Empty(t, warnings, tc.rule)
 		} else if assert.Len(t, warnings, 1, tc.rule) {
 			assert.Contains(t, warnings[0].Error(), "f:7:9: rules[0]"+tc.want)

@@ -2,19 +2,19 @@ package lint
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
 
-// roles maps an application to its roles, or to nil if any role is possible.
-type roles map[string][]string
+// Roles maps an application to its roles, or to nil if any role is possible.
+type Roles map[string][]string
 
-func knownRoles(rulesets []ruleset.Ruleset) roles {
-	known := roles(catalog.Roles())
+func (known Roles) with(rulesets []ruleset.Ruleset) Roles {
+	known = maps.Clone(known)
 	for _, rs := range rulesets {
 		for _, app := range rs.Applications {
 			names, listed := known[app.Application]
@@ -31,7 +31,7 @@ func knownRoles(rulesets []ruleset.Ruleset) roles {
 }
 
 // unknownRoles finds the roles that none of a match's applications has.
-func (known roles) unknownRoles(match ruleset.Match) []finding {
+func (known Roles) unknownRoles(match ruleset.Match) []finding {
 	var choices []string
 	for _, application := range match.Application {
 		if known[application] == nil {

@@ -1,0 +1,172 @@
+package ruleset
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Content is what a ConfigMap holds at one time. It never changes once parsed.
+type Content struct {
+	Rulesets []Ruleset
+	// Err says why it is invalid, whatever other ConfigMaps hold.
+	Err error
+	// Data and BinaryData are as a cluster stores them, and nil for a file.
+	Data       map[string]string
+	BinaryData map[string][]byte
+
+	definitions []*definition
+}
+
+// ConfigMap is one part of a set: it comes into force whole, or not at all.
+type ConfigMap struct {
+	Name string
+	// Current is what it holds, and LastGood what was last in force, or nil.
+	Current, LastGood *Content
+}
+
+// Member is a ConfigMap in a set.
+type Member struct {
+	ConfigMap
+	// InForce is Current, LastGood or nil.
+	InForce *Content
+	// Err says why Current is not in force.
+	Err error
+}
+
+// Set is the rules in force, by ConfigMap, weakest first.
+type Set []Member
+
+// Link decides which content of each ConfigMap is in force. They are given
+// weakest first, which in a cluster is by name.
+//
+// It starts from everyone's current content, so that two ConfigMaps can swap
+// names, and sends losers back to their last good one. That may free a name that
+// another lost on, so the losers are then tried again. Each round is linear.
+func Link(configMaps []ConfigMap) Set {
+	set := make(Set, len(configMaps))
+	for i, cm := range configMaps {
+		if set[i] = (Member{cm, cm.Current, cm.Current.Err}); cm.Current.Err != nil {
+			set[i].InForce = cm.LastGood
+		}
+	}
+	taken, settled := set.claimNames()
+	for !settled {
+		taken, settled = set.claimNames()
+	}
+	for again := true; again; {
+		again = set.retryLosers(taken)
+	}
+	return set
+}
+
+// claimNames gives each name to the member that held it and still wants it, else
+// to the first that wants it. It is settled if no member had to fall back.
+func (s Set) claimNames() (taken names, settled bool) {
+	held := map[*definition]bool{}
+	for i := range s {
+		s[i].markHeld(held)
+	}
+	taken, lost := names{}, map[*Member]bool{}
+	for _, senior := range []bool{true, false} {
+		for i := range s {
+			m := &s[i]
+			if !lost[m] && slices.ContainsFunc(m.InForce.defined(), func(d *definition) bool { return held[d] == senior && taken.claim(d) != nil }) {
+				taken.release(m.InForce)
+				m.fallBack()
+				lost[m] = true
+			}
+		}
+	}
+	return taken, len(lost) == 0
+}
+
+func (m *Member) markHeld(held map[*definition]bool) {
+	before := names{}
+	before.claimAll(m.LastGood, &report{})
+	for _, d := range m.InForce.defined() {
+		held[d] = before[d.uniqueName] != nil
+	}
+}
+
+func (m *Member) fallBack() {
+	if m.InForce == m.LastGood {
+		m.InForce = nil // Two replicas raced, and each stored a different winner.
+	} else {
+		m.InForce = m.LastGood
+	}
+}
+
+// retryLosers reports whether any came into force, and gives the others their Err.
+func (s Set) retryLosers(taken names) (changed bool) {
+	for i := range s {
+		m := &s[i]
+		if m.InForce == m.Current || m.Current.Err != nil {
+			continue
+		}
+		var clashes report
+		taken.release(m.InForce)
+		taken.claimAll(m.Current, &clashes)
+		if m.Err = clashes.err(); m.Err == nil {
+			m.InForce, changed = m.Current, true
+		} else {
+			taken.release(m.Current)
+			taken.claimAll(m.InForce, &clashes)
+		}
+	}
+	return changed
+}
+
+// Rulesets returns every ruleset in force, weakest first.
+func (s Set) Rulesets() []Ruleset {
+	var rulesets []Ruleset
+	for _, m := range s {
+		if m.InForce != nil {
+			rulesets = append(rulesets, m.InForce.Rulesets...)
+		}
+	}
+	return rulesets
+}
+
+// Err returns every clash that keeps a member's current content out of force.
+func (s Set) Err() error {
+	return s.clashes(func(m Member) *Content { return m.Current })
+}
+
+func (s Set) clashes(contentOf func(Member) *Content) error {
+	var r report
+	taken := names{}
+	for _, m := range s {
+		taken.claimAll(contentOf(m), &r)
+	}
+	return r.err()
+}
+
+// Apply returns the set after ConfigMaps are written over those of the same
+// names, the names of the others, and why a written one would not come into force.
+func (s Set) Apply(written []ConfigMap) (after Set, kept []string, err error) {
+	byName := map[string]ConfigMap{}
+	for _, cm := range written {
+		byName[cm.Name] = cm
+	}
+	var all []ConfigMap
+	for _, m := range s {
+		if cm, replaced := byName[m.Name]; replaced {
+			byName[m.Name] = ConfigMap{m.Name, cm.Current, m.InForce}
+		} else {
+			all, kept = append(all, ConfigMap{m.Name, m.Current, m.InForce}), append(kept, m.Name)
+		}
+	}
+	all = slices.AppendSeq(all, maps.Values(byName))
+	slices.SortFunc(all, ByName)
+	after = Link(all)
+	return after, kept, after.clashes(func(m Member) *Content {
+		if _, isWritten := byName[m.Name]; isWritten {
+			return m.Current
+		}
+		return m.InForce
+	})
+}
+
+// ByName orders ConfigMaps as a cluster ranks them, weakest first.
+func ByName(a, b ConfigMap) int { return strings.Compare(a.Name, b.Name) }
