@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -62,6 +65,8 @@ func encodable(original *yaml.Node, inFlow bool) *yaml.Node {
 	case document.IsMergeKey(n):
 		// It would be written as "!!merge <<".
 		n.Tag = ""
+	case isGarbledAsBlock(n.Value):
+		n.Style = yaml.DoubleQuotedStyle
 	case n.Style&yaml.FoldedStyle != 0:
 		// It would gain a line break before each indented line.
 		n.Style = yaml.LiteralStyle
@@ -82,4 +87,10 @@ func encodable(original *yaml.Node, inFlow bool) *yaml.Node {
 		}
 	}
 	return n
+}
+
+// isGarbledAsBlock finds text whose first line misleads the encoder about its indentation.
+func isGarbledAsBlock(text string) bool {
+	first, _ := utf8.DecodeRuneInString(text)
+	return unicode.IsSpace(first) && strings.Contains(text, "\n")
 }

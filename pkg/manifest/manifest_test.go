@@ -1,11 +1,13 @@
 package manifest
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 	kubeyaml "sigs.k8s.io/yaml"
 )
 
@@ -148,4 +150,20 @@ func TestJSONOfAStreamIsOneValue(t *testing.T) {
 		require.NoError(t, err)
 		assert.JSONEq(t, want, string(got))
 	}
+}
+
+func TestAnyStringIsWrittenAnewAsKubectlReadsIt(t *testing.T) {
+	pieces := []string{"a", " ", "\n", "\t", "\r", "#", ": ", "- ", "---", "'", `"`, "\u0085", "\u2028", "\ufeff", "\u00a0", "no", "~", "<<", "=", "1", ":", "_", "0x", "."}
+	rapid.Check(t, func(t *rapid.T) {
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6).Draw(t, "pieces"), "")
+		want, err := json.Marshal(map[string]any{"a": text, "b": []any{text, map[string]any{text: []string{text}}}, "c": text})
+		require.NoError(t, err)
+		value, err := fromJSON(want)
+		require.NoError(t, err)
+		written, err := writeAnew(value)
+		require.NoError(t, err)
+		got, err := kubeyaml.YAMLToJSON(written)
+		require.NoError(t, err, "%s", written)
+		require.JSONEq(t, string(want), string(got), "%s", written)
+	})
 }

@@ -148,9 +148,9 @@ spec:
 	},
 	{
 		name:  "kept trailing lines stay in their string",
-		input: "spec:\n  script: |+\n    run\n\n",
+		input: "spec:\n  script:   |+\n    run\n\n",
 		patch: `[{"op":"add","path":"/spec/hostname","value":"a"}]`,
-		want:  "spec:\n  script: |+\n    run\n\n  hostname: a\n",
+		want:  "spec:\n  script:   |+\n    run\n\n  hostname: a\n",
 	},
 	{
 		name:  "a missing final newline is supplied",

@@ -3,16 +3,14 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/berth-k8s/berth/pkg/text/document"
 )
-
-var errNotSpliced = errors.New("the document's layout cannot be kept")
 
 // splicer writes an edited document by copying the lines of every entry that is
 // as it was, and encoding only the others. Encoding it all would lose blank
@@ -38,11 +36,13 @@ type entry struct {
 
 func splice(p *part, root *yaml.Node) ([]byte, error) {
 	s := splicer{edit: p.edit, layout: layoutOf(p.Root), lines: slices.Collect(bytes.Lines(withNewline(p.Text))), firstLine: p.Line}
-	if spliced, err := s.block(p.Root, root, len(s.lines)); err != nil || !spliced {
-		return nil, errors.Join(errNotSpliced, err)
+	spliced, err := s.block(p.Root, root, len(s.lines))
+	if err == nil && !spliced {
+		text, err := s.layout.encode(root)
+		return p.withMarkers(text), err
 	}
 	s.copyTo(len(s.lines))
-	return s.out, nil
+	return s.out, err
 }
 
 func (s *splicer) copyTo(line int) {
@@ -105,10 +105,8 @@ func (s *splicer) identity(e entry) *yaml.Node {
 // drop passes over entries, but not over the comments that end them.
 func (s *splicer) drop(entries []entry) {
 	for _, e := range entries {
-		chain := lastEntries(e)
 		// In a block of text, a line that looks like a comment is none.
-		isText := chain[len(chain)-1].value.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
-		for !isText && e.end > e.start+1 && isBetweenEntries(s.lines[e.end-1], math.MaxInt) {
+		for !isText(lastValue(e)) && e.end > e.start+1 && isBetweenEntries(s.lines[e.end-1], math.MaxInt) {
 			e.end--
 		}
 		s.copyTo(e.start)
@@ -190,7 +188,7 @@ func (s *splicer) locate(entries []entry, end int) (indent int, ok bool) {
 		if e.start, indent = s.startOf(*e); e.start < s.copied || e.start >= end || indent >= len(s.lines[e.start]) {
 			return 0, false
 		}
-		for end > e.start+1 && isBetweenEntries(s.lines[end-1], indent) {
+		for end > e.start+1 && isBetweenEntries(s.lines[end-1], indent) && !endsText(s.lines[end-1], *e) {
 			end--
 		}
 		e.end, end = end, e.start
@@ -216,6 +214,19 @@ func (s *splicer) startOf(e entry) (line, indent int) {
 func isBetweenEntries(line []byte, indent int) bool {
 	at := indentOf(line)
 	return line[at] == '\n' || line[at] == '#' && at <= indent || document.IsMarker(line, "...")
+}
+
+// endsText reports whether a blank line belongs to the "|+" text that ends an entry.
+func endsText(line []byte, e entry) bool {
+	last := lastValue(e)
+	return line[indentOf(line)] == '\n' && isText(last) && strings.HasSuffix(last.Value, "\n\n")
+}
+
+func isText(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }
+
+func lastValue(e entry) *yaml.Node {
+	chain := lastEntries(e)
+	return chain[len(chain)-1].value
 }
 
 func indentOf(line []byte) int {

@@ -39,14 +39,14 @@ func (p *part) root() *yaml.Node {
 	return p.Root
 }
 
-// yaml tries the ways of writing a document from the most faithful down, and
-// takes the first that reads back as the right value.
+// yaml splices the changes into a document's text. It writes JSON anew, and so
+// too the rare layout in which a splice would change a value.
 func (p *part) yaml() ([]byte, error) {
 	switch {
 	case p.JSON && p.Root == nil:
 		return nil, nil
 	case p.JSON:
-		return encodeValue(p.root())
+		return writeAnew(p.root())
 	case p.edit == nil:
 		return p.Text, nil
 	}
@@ -54,24 +54,17 @@ func (p *part) yaml() ([]byte, error) {
 	if text, err := splice(p, root); err == nil && readsAs(text, root) {
 		return text, nil
 	}
-	text, err := layoutOf(p.Root).encode(root)
-	if err != nil || !readsAs(text, root) {
-		text, err = encodeValue(root)
-	}
+	text, err := writeAnew(root)
 	return p.withMarkers(text), err
 }
 
-// encodeValue writes a value with no regard for how it was written.
-func encodeValue(n *yaml.Node) ([]byte, error) {
+// writeAnew writes a value as kubectl would, with no regard for how it was written.
+func writeAnew(n *yaml.Node) ([]byte, error) {
 	bare, err := fromJSON(toJSON(n))
 	if err != nil {
 		return nil, err
 	}
-	if text, err := (layout{}).encode(bare); err == nil && readsAs(text, bare) {
-		return text, nil
-	}
-	// The encoder garbles a few multi-line strings, and JSON is YAML too.
-	return withNewline(toJSON(bare)), nil
+	return layout{}.encode(bare)
 }
 
 func readsAs(text []byte, want *yaml.Node) bool {

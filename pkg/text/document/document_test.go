@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 )
@@ -57,26 +58,34 @@ func TestFilesAsPeopleSaveThemReadLikeACleanOne(t *testing.T) {
 		return text
 	}
 	for name, input := range map[string]string{
-		"clean":                 clean,
-		"byte-order mark":       "\ufeff" + clean,
-		"a mark in each file":   "\ufeffa: é😀\nb: {c: d}\n\ufeff---\n\ufeffe: f",
-		"CRLF":                  crlf,
-		"CR":                    strings.ReplaceAll(clean, "\n", "\r"),
-		"Ctrl-Z":                crlf + "\x1a",
-		"UTF-16LE":              encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16BE":              encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
-		"UTF-16LE without mark": encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)),
-		"UTF-16BE without mark": encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-		"UTF-32LE":              encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
-		"UTF-32BE":              encode(utf32.UTF32(utf32.BigEndian, utf32.UseBOM)),
-		"empty documents":       "\n# title\n---\n--- # nothing\nnull\n---\n" + clean + "---\n",
-		"directive":             "%YAML 1.2\n---\n" + clean + "...\n",
-		"end marker alone":      "a: é😀\nb: {c: d}\n...\ne: f\n",
-		"flow style":            "{a: é😀, b: {c: d,}}\n--- {e: f}\n",
-		"JSON with tabs":        "{\n\t\"a\": \"\\u00e9\\ud83d\\ude00\",\n\t\"b\": {\"c\": \"d\"}\n}\n{\"e\": \"f\"}",
-		"merge key":             "a: é😀\nb:\n  <<: {c: d}\n---\ne: f\n",
+		"clean":               clean,
+		"byte-order mark":     "\ufeff" + clean,
+		"a mark in each file": "\ufeffa: é😀\nb: {c: d}\n\ufeff---\n\ufeffe: f",
+		"CRLF":                crlf,
+		"CR":                  strings.ReplaceAll(clean, "\n", "\r"),
+		"Ctrl-Z":              crlf + "\x1a",
+		"UTF-16LE":            encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16BE":            encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM)),
+		"empty documents":     "\n# title\n---\n--- # nothing\nnull\n---\n" + clean + "---\n",
+		"directive":           "%YAML 1.2\n---\n" + clean + "...\n",
+		"end marker alone":    "a: é😀\nb: {c: d}\n...\ne: f\n",
+		"flow style":          "{a: é😀, b: {c: d,}}\n--- {e: f}\n",
+		"JSON with tabs":      "{\n\t\"a\": \"\\u00e9\\ud83d\\ude00\",\n\t\"b\": {\"c\": \"d\"}\n}\n{\"e\": \"f\"}",
+		"merge key":           "a: é😀\nb:\n  <<: {c: d}\n---\ne: f\n",
 	} {
 		assert.Equal(t, "{a=é😀 b={c=d}}\n{e=f}", read(input), name)
+	}
+}
+
+func TestOtherEncodingsAreToldToBeSavedAsUTF8(t *testing.T) {
+	for _, e := range []encoding.Encoding{
+		unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM),
+		utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), utf32.UTF32(utf32.BigEndian, utf32.UseBOM), utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM),
+		charmap.Windows1252,
+	} {
+		text, err := e.NewEncoder().String("a: é\n")
+		require.NoError(t, err)
+		assert.Regexp(t, `^1:\d: .*; save the file as UTF-8$`, read(text), e)
 	}
 }
 
@@ -122,7 +131,7 @@ func TestErrorsNameTheLineAndTheFix(t *testing.T) {
 		"a: &b [c, *b]\n":              `1:11: alias "*b" is inside its own anchor`,
 		"a: b\n# caf\xe9\n":            "2:6: byte 0xE9 is not UTF-8; save the file as UTF-8",
 		"a: b\nc: \x1b[31m\n":          "2:4: control character U+001B is not allowed; remove it",
-		"\xff\xfea\x00:":               "1:1: is binary, or UTF-16 or UTF-32 that is cut short; save it as UTF-8 text",
+		"\xff\xfea\x00:":               "1:1: is binary, or UTF-16 that is cut short; save it as UTF-8 text",
 		"{\"a\": 1,\n \"b\": [":        "2:8: invalid JSON: it ends early; close every quote, bracket and brace",
 		"{\"a\": \"b\"\n \"c\": 1}":    `2:2: invalid JSON: invalid character '"' after object value (expecting ',' or '}')`,
 		"a: *b\n---\nc: d\n---\ne: *f": "{c=d}\n" + `1:4: alias "*b" has no anchor before it in this document; define one, or quote the value` + "\n" + `5:4: alias "*f" has no anchor before it in this document; define one, or quote the value`,

@@ -5,23 +5,21 @@ import (
 	"fmt"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\ufeff"
 
 // normalize returns data as UTF-8 with LF line ends and no byte-order marks.
 func normalize(data []byte) ([]byte, *Error) {
-	if wide := wideEncoding(data); wide != nil {
-		decoded, err := wide.NewDecoder().Bytes(data)
-		if err != nil || bytes.ContainsRune(decoded, utf8.RuneError) {
-			return nil, &Error{Line: 1, Column: 1, Detail: "is binary, or UTF-16 or UTF-32 that is cut short; save it as UTF-8 text"}
-		}
-		data = decoded
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	// The decoder puts this in place of half a character.
+	replacement := []byte("\ufffd")
+	if err != nil || bytes.Contains(decoded, replacement) && !bytes.Contains(data, replacement) {
+		return nil, &Error{Line: 1, Column: 1, Detail: "is binary, or UTF-16 that is cut short; save it as UTF-8 text"}
 	}
-	data = replace(data, "\r\n", "\n")
+	data = replace(decoded, "\r\n", "\n")
 	data = replace(data, "\r", "\n")
 	// Files joined with cat have a mark at the start of each.
 	data = replace(bytes.TrimLeft(data, byteOrderMark), "\n"+byteOrderMark, "\n")
@@ -38,27 +36,6 @@ func replace(data []byte, from, to string) []byte {
 	return bytes.ReplaceAll(data, []byte(from), []byte(to))
 }
 
-// wideEncoding detects UTF-16 and UTF-32 as YAML specifies: by a byte-order
-// mark, or by the zero bytes of a first character that is ASCII.
-func wideEncoding(data []byte) encoding.Encoding {
-	if len(data) < 2 {
-		return nil
-	}
-	head := string(data[:min(len(data), 4)])
-	switch {
-	case head == "\xff\xfe\x00\x00", head[1:] == "\x00\x00\x00":
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case head[:2] == "\x00\x00":
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
-	case head[:2] == "\xff\xfe", head[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	case head[:2] == "\xfe\xff", head[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	default:
-		return nil
-	}
-}
-
 // checkCharacters refuses what the YAML parser would, but with a position.
 func checkCharacters(text []byte) *Error {
 	for offset := 0; offset < len(text); {
@@ -66,6 +43,8 @@ func checkCharacters(text []byte) *Error {
 		switch {
 		case char == utf8.RuneError && size == 1:
 			return errorAtOffset(text, offset, fmt.Sprintf("byte 0x%02X is not UTF-8; save the file as UTF-8", text[offset]))
+		case char == 0:
+			return errorAtOffset(text, offset, "has a zero byte, as in UTF-32 or in UTF-16 with no byte-order mark; save the file as UTF-8")
 		case char < ' ' && char != '\n' && char != '\t':
 			return errorAtOffset(text, offset, fmt.Sprintf("control character %U is not allowed; remove it", char))
 		}
