@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/yaml"
 
-	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // verify checks that a target answers a case's first request with the right
@@ -54,11 +54,11 @@ func (c *benchCase) check(body, answer []byte) error {
 	if err != nil {
 		return err
 	}
-	var got struct{ Spec engine.Scheduling }
+	var got struct{ Spec scheduling.Typed }
 	if err := json.Unmarshal(patched, &got); err != nil {
 		return err
 	}
-	var want engine.Scheduling
+	var want scheduling.Typed
 	if err := yaml.UnmarshalStrict([]byte(c.want), &want); err != nil {
 		return err
 	}

@@ -11,7 +11,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -160,8 +162,8 @@ func (g gen) affinity(inRule bool) *corev1.Affinity {
 	}
 }
 
-func (g gen) scheduling(inRule bool) engine.Scheduling {
-	s := engine.Scheduling{
+func (g gen) scheduling(inRule bool) scheduling.Typed {
+	s := scheduling.Typed{
 		NodeSelector: maybe(g, 2, func() map[string]string { return g.labels(nodeKeys) }),
 		Tolerations:  upTo(g, 3, g.toleration),
 		Affinity:     maybe(g, 2, func() *corev1.Affinity { return g.affinity(inRule) }),
@@ -280,19 +282,19 @@ func (g gen) operatorsPod() *corev1.Pod {
 // facts is a cluster with two nodes or none, and perhaps a bound volume.
 type facts struct {
 	engine.Offline
-	nodes  *engine.Nodes
+	nodes  *guard.Nodes
 	volume *engine.Volume
 }
 
-func (f facts) Nodes() *engine.Nodes { return f.nodes }
+func (f facts) Nodes() *guard.Nodes { return f.nodes }
 
 func (f facts) Volume(context.Context, string, string) (*engine.Volume, error) { return f.volume, nil }
 
 func (g gen) facts(namespace string) facts {
 	return facts{
 		Offline: engine.Offline{Namespaces: map[string]*engine.Namespace{namespace: engine.NewNamespace(namespace, g.labels(podKeys), g.settings())}},
-		nodes: maybe(g, 2, func() *engine.Nodes {
-			return engine.NewNodes([]engine.Node{{Name: "n1", Labels: kube.LabelsOf(g.labels(nodeKeys))}, {Name: "n2", Labels: kube.LabelsOf(g.labels(nodeKeys))}})
+		nodes: maybe(g, 2, func() *guard.Nodes {
+			return guard.NewNodes([]kube.Node{{Name: "n1", Labels: kube.LabelsOf(g.labels(nodeKeys))}, {Name: "n2", Labels: kube.LabelsOf(g.labels(nodeKeys))}})
 		}),
 		volume: maybe(g, 4, func() *engine.Volume {
 			return &engine.Volume{Name: "pv", Terms: []corev1.NodeSelectorTerm{g.nodeTerm()}}

@@ -82,8 +82,8 @@ func (g gen) apply(data, patch []byte) []byte {
 const creator = "system:serviceaccount:kubevirt:kubevirt-controller"
 
 // admit decides on a creation, or an update if old is given, and applies the patch.
-func (g gen) admit(policy *engine.Policy, facts engine.Facts, old, data []byte) (engine.Decision, []byte) {
-	decision, err := policy.Decide(g.Context(), facts, &engine.Request{Object: g.read(data), OldObject: g.read(old), User: creator})
+func (g gen) admit(policy *engine.Policy, facts engine.Facts, old, data []byte) (*engine.Decision, []byte) {
+	decision, err := policy.Decide(g.Context(), &engine.Input{Facts: facts, Object: g.read(data), OldObject: g.read(old), User: creator})
 	require.NoError(g, err)
-	return decision, g.apply(data, decision.Patch)
+	return decision, g.apply(data, decision.Patch())
 }

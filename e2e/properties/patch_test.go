@@ -13,12 +13,13 @@ import (
 
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // elements flattens scheduling fields to sorted text, since neither order nor
 // an empty parent means anything to the scheduler.
-func (g gen) elements(s engine.Scheduling) []string {
+func (g gen) elements(s scheduling.Typed) []string {
 	var all []string
 	var walk func(path string, value any)
 	walk = func(path string, value any) {
@@ -41,7 +42,7 @@ func (g gen) elements(s engine.Scheduling) []string {
 }
 
 func (g gen) elementsOf(pod []byte) []string {
-	return g.elements(decode[struct{ Spec engine.Scheduling }](g, pod).Spec)
+	return g.elements(decode[struct{ Spec scheduling.Typed }](g, pod).Spec)
 }
 
 func TestThePatchAppliesAndGivesTheEnginesResult(t *testing.T) {
@@ -50,7 +51,9 @@ func TestThePatchAppliesAndGivesTheEnginesResult(t *testing.T) {
 		policy, facts := g.compile(g.ruleset()), g.facts(pod.Namespace)
 		_, patched := g.admit(policy, facts, nil, g.encode(pod))
 
-		explained, err := policy.Explain(g.Context(), facts, g.read(g.encode(pod)))
+		previewed, err := policy.Decide(g.Context(), &engine.Input{Purpose: engine.Preview, Facts: facts, Object: g.read(g.encode(pod))})
+		require.NoError(g, err)
+		explained, err := previewed.Explain()
 		require.NoError(g, err)
 		require.Equal(g, g.elements(explained.After), g.elementsOf(patched))
 	})
@@ -64,7 +67,7 @@ func TestASecondPassGivesNoPatch(t *testing.T) {
 
 		// The API server decodes and encodes the pod between two calls.
 		again, _ := g.admit(policy, facts, nil, g.encode(decode[corev1.Pod](g, patched)))
-		require.Empty(g, string(again.Patch))
+		require.Empty(g, string(again.Patch()))
 	})
 }
 
@@ -86,15 +89,15 @@ func TestRenderIsStableOnItsOwnOutput(t *testing.T) {
 	check(t, func(g gen) {
 		pod := g.operatorsPod()
 		policy, facts := g.compile(g.ruleset()), g.facts(pod.Namespace).Offline
-		first, err := policy.Render(g.Context(), facts, g.read(g.encode(pod)))
+		first, err := policy.Decide(g.Context(), &engine.Input{Purpose: engine.Render, Facts: facts, Object: g.read(g.encode(pod))})
 		require.NoError(g, err)
-		second, err := policy.Render(g.Context(), facts, g.read(g.apply(g.encode(pod), first.Patch)))
+		second, err := policy.Decide(g.Context(), &engine.Input{Purpose: engine.Render, Facts: facts, Object: g.read(g.apply(g.encode(pod), first.Patch()))})
 		require.NoError(g, err)
 
 		// With no record, which side of a contradiction gave way is lost.
 		contradicts := func(notice engine.Notice) bool { return notice.Reason == "NodeConflict" }
 		if !slices.ContainsFunc(slices.Concat(first.Notices, second.Notices), contradicts) {
-			require.Empty(g, string(second.Patch))
+			require.Empty(g, string(second.Patch()))
 		}
 	})
 }

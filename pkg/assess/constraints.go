@@ -6,15 +6,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // constraint is a hard rule that depends on where other pods are. It mirrors
 // the scheduler's PodTopologySpread and InterPodAffinity filters.
 type constraint struct {
 	// item is in Spread, PodRequired or AntiRequired.
-	item *merge.Item
+	item *scheduling.Item
 	*tally
 	// self is set if the pod matches the selector.
 	self                bool
@@ -24,9 +24,9 @@ type constraint struct {
 // test returns whether a node is allowed, for as long as no pod moves.
 func (c *constraint) test() func(node int) bool {
 	switch c.item.List {
-	case merge.AntiRequired:
+	case scheduling.AntiRequired:
 		return func(node int) bool { return c.at(node) == 0 }
-	case merge.PodRequired:
+	case scheduling.PodRequired:
 		first := c.self && len(c.pods) == 0
 		return func(node int) bool { return c.labelled.has(node) && (first || c.at(node) > 0) }
 	default:
@@ -46,10 +46,10 @@ func (c *constraint) test() func(node int) bool {
 // into other namespaces.
 func (l *layout) constraintsOf(pod *Subject, p *placement) []constraint {
 	constraints := l.spreadConstraints(pod.labels, p)
-	add := func(item *merge.Item, selector kube.Selector) {
-		constraints = append(constraints, constraint{item: item, tally: l.tally(selector, item.Key, l.nodes.every), self: selector.Matches(pod.labels)})
+	add := func(item *scheduling.Item, selector kube.Selector) {
+		constraints = append(constraints, constraint{item: item, tally: l.tally(selector, item.TopologyKey, l.nodes.every), self: selector.Matches(pod.labels)})
 	}
-	apart, near := p.items.In(merge.AntiRequired), p.items.In(merge.PodRequired)
+	apart, near := p.items.In(scheduling.AntiRequired), p.items.In(scheduling.PodRequired)
 	for i := range apart {
 		if selector, local := l.selectorOf(&apart[i], pod); local {
 			add(&apart[i], selector)
@@ -71,18 +71,18 @@ func (l *layout) constraintsOf(pod *Subject, p *placement) []constraint {
 }
 
 // selectorOf takes a pod's (anti-)affinity term. It is local if it stays in the pod's namespace.
-func (l *layout) selectorOf(item *merge.Item, pod *Subject) (_ kube.Selector, local bool) {
+func (l *layout) selectorOf(item *scheduling.Item, pod *Subject) (_ kube.Selector, local bool) {
 	term := l.terms.of(item)
 	local = term.NamespaceSelector == nil && !slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != pod.Object.Namespace })
 	return resolve(term.LabelSelector, pod.labels, term.MatchLabelKeys, term.MismatchLabelKeys), local
 }
 
 func (l *layout) spreadConstraints(labels kube.Labels, p *placement) []constraint {
-	var hard []*merge.Item
-	spreads, withAllKeys := p.items.In(merge.Spread), l.nodes.every
+	var hard []*scheduling.Item
+	spreads, withAllKeys := p.items.In(scheduling.Spread), l.nodes.every
 	for i := range spreads {
-		if item := &spreads[i]; item.Value == string(corev1.DoNotSchedule) {
-			hard, withAllKeys = append(hard, item), withAllKeys.and(l.nodes.topology(item.Key).labelled)
+		if item := &spreads[i]; item.Hard {
+			hard, withAllKeys = append(hard, item), withAllKeys.and(l.nodes.topology(item.TopologyKey).labelled)
 		}
 	}
 	var constraints []constraint

@@ -14,7 +14,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/catalog"
-	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -96,18 +96,22 @@ func (j *judge) decide(ctx context.Context, rules *Rules, facts engine.Facts, s 
 }
 
 func (j *judge) ask(ctx context.Context, rules *Rules, facts engine.Facts, s *Subject) (*outcome, error) {
-	preview, err := rules.Preview(ctx, facts, s.Object)
-	if preview == nil {
+	preview, err := rules.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: s.Object, Facts: facts})
+	if err != nil || preview.Skipped != engine.NotExempt {
 		return nil, err
 	}
-	o := &outcome{stored: j.placementOf(preview.Before), presets: preview.Presets, notices: preview.Notices, owner: preview.Owner}
-	if o.after = o.stored; !preview.Before.Same(preview.After) {
-		o.after = j.placementOf(preview.After)
+	before, after, err := preview.Fields()
+	if err != nil {
+		return nil, err
+	}
+	o := &outcome{stored: j.placementOf(before), presets: preview.Presets, notices: preview.Notices, owner: preview.Owner}
+	if o.after = o.stored; !before.Same(after) {
+		o.after = j.placementOf(after)
 	}
 	return o, nil
 }
 
-func (j *judge) placementOf(items merge.Items) *placement {
+func (j *judge) placementOf(items scheduling.Items) *placement {
 	j.buffer = appendKey(j.buffer[:0], items)
 	key := sha256.Sum256(j.buffer)
 	if j.placements[key] == nil {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // noNode stands where a node's position is due.
@@ -84,7 +84,7 @@ type filter struct {
 	passes nodeSet
 }
 
-func newNodeIndex(nodes []engine.Node) *nodeIndex {
+func newNodeIndex(nodes []kube.Node) *nodeIndex {
 	n := &nodeIndex{position: map[string]int{}, sets: map[Value]nodeSet{}, topologies: map[string]*topology{}}
 	for i, from := range nodes {
 		node := corev1.Node{
@@ -145,23 +145,23 @@ func (n *nodeIndex) matching(value Value, selector map[string]string, terms *cor
 	return filter{value, n.sets[value]}
 }
 
-func (n *nodeIndex) selectorFilters(s *engine.Scheduling) []filter {
+func (n *nodeIndex) selectorFilters(s *scheduling.Typed) []filter {
 	var filters []filter
 	for _, pair := range kube.LabelsOf(s.NodeSelector) {
-		filters = append(filters, n.matching(Value{merge.NodeSelector.String(), pairText(&pair)}, map[string]string{pair.Key: pair.Value}, nil))
+		filters = append(filters, n.matching(Value{scheduling.NodeSelector.String(), pairText(&pair)}, map[string]string{pair.Key: pair.Value}, nil))
 	}
 	affinity := orZero(orZero(s.Affinity).NodeAffinity)
 	if required := affinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
-		filters = append(filters, n.matching(Value{merge.NodeRequired.String(), nodeTermsText(required.NodeSelectorTerms)}, nil, required))
+		filters = append(filters, n.matching(Value{scheduling.NodeRequired.String(), nodeTermsText(required.NodeSelectorTerms)}, nil, required))
 	}
 	return filters
 }
 
-func tolerates(s *engine.Scheduling, taint *corev1.Taint) bool {
+func tolerates(s *scheduling.Typed, taint *corev1.Taint) bool {
 	return corehelpers.TolerationsTolerateTaint(logr.Discard(), s.Tolerations, taint, true)
 }
 
-func (n *nodeIndex) taintFilters(s *engine.Scheduling) []filter {
+func (n *nodeIndex) taintFilters(s *scheduling.Typed) []filter {
 	var filters []filter
 	for i := range n.taints {
 		if !tolerates(s, &n.taints[i]) {
@@ -171,7 +171,7 @@ func (n *nodeIndex) taintFilters(s *engine.Scheduling) []filter {
 	return filters
 }
 
-func (n *nodeIndex) cordonFilters(s *engine.Scheduling) []filter {
+func (n *nodeIndex) cordonFilters(s *scheduling.Typed) []filter {
 	if tolerates(s, &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}) {
 		return nil
 	}
@@ -187,7 +187,7 @@ func (n *nodeIndex) volumeFilters(ctx context.Context, facts engine.Facts, subje
 			return nil, subjectError(subject.Object, err)
 		}
 		if volume != nil {
-			f := n.matching(Value{merge.NodeRequired.String(), nodeTermsText(volume.Terms)}, nil, &corev1.NodeSelector{NodeSelectorTerms: volume.Terms})
+			f := n.matching(Value{scheduling.NodeRequired.String(), nodeTermsText(volume.Terms)}, nil, &corev1.NodeSelector{NodeSelectorTerms: volume.Terms})
 			f.Field = "volume of claim " + claim
 			filters = append(filters, f)
 		}

@@ -14,7 +14,7 @@ import (
 type Snapshot struct {
 	Facts engine.Facts
 	// Nodes are in order of name.
-	Nodes    []engine.Node
+	Nodes    []kube.Node
 	Subjects []*Subject
 }
 

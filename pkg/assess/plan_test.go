@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
+
+	"github.com/berth-k8s/berth/pkg/engine"
 )
 
 func strandedPods(report *PlanReport) (pods int) {
@@ -225,7 +227,9 @@ func TestWhyPendingCountsEachConstraintAlone(t *testing.T) {
 	w.runSet(w.policy("topologyPolicy: onePerNode, peerLabels: [app], nodeSelector: {zone: a, disk: ssd}"), "db", "", "a1 _")
 	w.bind("db-1", "a")
 	snapshot := w.snapshot()
-	explanation, err := w.policy().Explain(t.Context(), w, snapshot.Subjects[1].Object)
+	decision, err := w.policy().Decide(t.Context(), &engine.Input{Purpose: engine.Preview, Facts: w, Object: snapshot.Subjects[1].Object})
+	require.NoError(t, err)
+	explanation, err := decision.Explain()
 	require.NoError(t, err)
 
 	got, err := WhyPending(t.Context(), snapshot, snapshot.Subjects[1], explanation.Before)

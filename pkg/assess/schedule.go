@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // Obstacles says how near a pod comes to fitting.
@@ -103,7 +103,7 @@ func (l *layout) strand(ctx context.Context, facts engine.Facts, demands []deman
 // replaced one at a time, so such a group cannot leave its zone.
 func (l *layout) anchor(a *applicant) {
 	for _, c := range a.constraints {
-		if c.item.List != merge.PodRequired || !c.self {
+		if c.item.List != scheduling.PodRequired || !c.self {
 			continue
 		}
 		peers := *c.tally
@@ -155,7 +155,7 @@ func (l *layout) choose(a *applicant, cursor int) int {
 		return a.usable.has(node) && !slices.ContainsFunc(tests, func(test func(int) bool) bool { return !test(node) })
 	}
 	for _, c := range a.constraints {
-		if c.item.List == merge.PodRequired && len(c.pods) == 0 {
+		if c.item.List == scheduling.PodRequired && len(c.pods) == 0 {
 			return c.roomiest(a.usable, allowed)
 		}
 	}
@@ -211,8 +211,8 @@ func (l *layout) obstacles(a *applicant) Obstacles {
 
 // WhyPending holds a pod with no node, and the fields that it is stored with,
 // against the snapshot of its namespace.
-func WhyPending(ctx context.Context, snapshot *Snapshot, pod *Subject, fields engine.Scheduling) (Obstacles, error) {
-	items, err := merge.Encode(&fields)
+func WhyPending(ctx context.Context, snapshot *Snapshot, pod *Subject, fields scheduling.Typed) (Obstacles, error) {
+	items, err := fields.Encode()
 	if err != nil {
 		return Obstacles{}, err
 	}

@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
@@ -32,14 +32,14 @@ type Diff struct {
 
 // diffOf goes by text, so it passes over a default that is spelt out, or a
 // value that is there twice.
-func diffOf(from, to merge.Items) Diff {
-	change := merge.Diff(from, to)
+func diffOf(from, to scheduling.Items) Diff {
+	change := scheduling.Diff(from, to)
 	changed := change.Items()
 	// Text is costly, and only items with the same keys can have the same.
-	near := func(items merge.Items) (values []Value) {
+	near := func(items scheduling.Items) (values []Value) {
 		for i := range items {
 			it := &items[i]
-			if slices.ContainsFunc(changed, func(c *merge.Item) bool { return c.List == it.List && c.Key == it.Key && c.Value == it.Value }) {
+			if slices.ContainsFunc(changed, func(c *scheduling.Item) bool { return c.List == it.List && c.Key() == it.Key() }) {
 				values = append(values, valueOf(it))
 			}
 		}
@@ -58,12 +58,12 @@ func (d Diff) equal(other Diff) bool {
 	return slices.Equal(d.Removed, other.Removed) && slices.Equal(d.Added, other.Added)
 }
 
-func valueOf(it *merge.Item) Value {
+func valueOf(it *scheduling.Item) Value {
 	field := it.List.String()
-	if it.List == merge.NodeSelector {
-		return Value{field, pairText(&kube.Label{Key: it.Key, Value: it.Value})}
+	if it.List == scheduling.NodeSelector {
+		return Value{field, pairText(&it.Pair)}
 	}
-	return Value{field, EntryText(&engine.Entry{Field: field, Value: it.JSON})}
+	return Value{field, EntryText(&engine.Entry{Field: it.List, Value: it.JSON})}
 }
 
 func orZero[T any](pointer *T) (value T) {
@@ -75,18 +75,18 @@ func orZero[T any](pointer *T) (value T) {
 
 // EntryText returns an entry's value as a line of text.
 func EntryText(entry *engine.Entry) string {
-	switch entry.Field {
-	case merge.NodeSelector.String():
+	switch entry.Field.String() {
+	case scheduling.NodeSelector.String():
 		return decodedText(entry.Value, func(pair *map[string]string) string { return joinTexts(kube.LabelsOf(*pair), pairText, ",") })
-	case merge.Tolerations.String():
+	case scheduling.Tolerations.String():
 		return decodedText(entry.Value, tolerationText)
-	case merge.NodeRequired.String():
+	case scheduling.NodeRequired.String():
 		return decodedText(entry.Value, nodeTermText)
-	case merge.NodePreferred.String():
+	case scheduling.NodePreferred.String():
 		return decodedText(entry.Value, preferredNodesText)
-	case merge.PodRequired.String(), merge.AntiRequired.String():
+	case scheduling.PodRequired.String(), scheduling.AntiRequired.String():
 		return decodedText(entry.Value, podTermText)
-	case merge.PodPreferred.String(), merge.AntiPreferred.String():
+	case scheduling.PodPreferred.String(), scheduling.AntiPreferred.String():
 		return decodedText(entry.Value, preferredPodsText)
 	default:
 		return decodedText(entry.Value, spreadText)

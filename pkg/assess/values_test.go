@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/engine"
 )
 
 func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
@@ -26,7 +26,9 @@ func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
 		"podAntiAffinity: " + terms("["+pods+"]", "podAffinityTerm: "+pods) + "}",
 		"topologySpreadConstraints: [{topologyKey: zone, maxSkew: 2, minDomains: 3, whenUnsatisfiable: DoNotSchedule, nodeAffinityPolicy: Ignore, nodeTaintsPolicy: Honor}]",
 	}, ", ")), "a1")
-	explanation, err := w.policy().Explain(t.Context(), w, w.snapshot().Subjects[0].Object)
+	decision, err := w.policy().Decide(t.Context(), &engine.Input{Purpose: engine.Preview, Facts: w, Object: w.snapshot().Subjects[0].Object})
+	require.NoError(t, err)
+	explanation, err := decision.Explain()
 	require.NoError(t, err)
 
 	want := []Value{
@@ -42,12 +44,12 @@ func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
 		{"podAntiAffinity.preferred", podsText + ", weight 5"},
 		{"topologySpreadConstraints", "zone, DoNotSchedule, maxSkew 2, minDomains 3, ignoring node affinity, honouring taints, pods (none)"},
 	}
-	items, err := merge.Encode(&explanation.After)
+	items, err := explanation.After.Encode()
 	require.NoError(t, err)
 	assert.Equal(t, want, diffOf(nil, items).Added)
 	var entries []Value
 	for _, entry := range explanation.Entries {
-		entries = append(entries, Value{entry.Field, EntryText(&entry)})
+		entries = append(entries, Value{entry.Field.String(), EntryText(&entry)})
 	}
 	assert.Equal(t, want, entries)
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
@@ -23,8 +24,8 @@ import (
 type world struct {
 	engine.Offline
 	t       require.TestingT
-	nodes   []engine.Node
-	index   *engine.Nodes
+	nodes   []kube.Node
+	index   *guard.Nodes
 	volumes map[string]*engine.Volume
 	objects []runtime.Object
 	reader  Reader
@@ -35,7 +36,7 @@ func newWorld(t require.TestingT, nodes string) *world {
 	w := &world{t: t, volumes: map[string]*engine.Volume{}}
 	for _, text := range strings.Fields(nodes) {
 		name := strings.TrimRight(text, "!-")
-		node := engine.Node{Name: name, Unschedulable: strings.HasSuffix(text, "-"), Labels: kube.LabelsOf(map[string]string{
+		node := kube.Node{Name: name, Unschedulable: strings.HasSuffix(text, "-"), Labels: kube.LabelsOf(map[string]string{
 			corev1.LabelHostname: name, corev1.LabelTopologyZone: name[:1], "zone": name[:1], "disk": "ssd",
 		})}
 		if strings.HasSuffix(text, "!") {
@@ -43,11 +44,11 @@ func newWorld(t require.TestingT, nodes string) *world {
 		}
 		w.nodes = append(w.nodes, node)
 	}
-	w.index = engine.NewNodes(w.nodes)
+	w.index = guard.NewNodes(w.nodes)
 	return w
 }
 
-func (w *world) Nodes() *engine.Nodes { return w.index }
+func (w *world) Nodes() *guard.Nodes { return w.index }
 
 func (w *world) Volume(_ context.Context, _, claim string) (*engine.Volume, error) {
 	return w.volumes[claim], nil
@@ -100,10 +101,10 @@ func (w *world) run(policy *Rules, pod *corev1.Pod, node string) *corev1.Pod {
 	require.NoError(w.t, err)
 	object, err := kube.ReadObject(data)
 	require.NoError(w.t, err)
-	decision, err := policy.Decide(context.Background(), w, &engine.Request{Object: object})
+	decision, err := policy.Decide(context.Background(), &engine.Input{Facts: w, Object: object})
 	require.NoError(w.t, err)
-	if decision.Patch != nil {
-		patch, err := jsonpatch.DecodePatch(decision.Patch)
+	if decision.Patch() != nil {
+		patch, err := jsonpatch.DecodePatch(decision.Patch())
 		require.NoError(w.t, err)
 		data, err = patch.Apply(data)
 		require.NoError(w.t, err)

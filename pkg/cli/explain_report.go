@@ -10,7 +10,9 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -36,8 +38,8 @@ type explainReport struct {
 	Entries  []engine.Entry         `json:"entries"`
 	Notices  []engine.Notice        `json:"notices"`
 	Misses   []engine.Miss          `json:"misses"`
-	Before   engine.Scheduling      `json:"before"`
-	After    engine.Scheduling      `json:"after"`
+	Before   scheduling.Typed       `json:"before"`
+	After    scheduling.Typed       `json:"after"`
 
 	// The rest is for a stored pod.
 	Node        string            `json:"node,omitempty"`
@@ -47,18 +49,22 @@ type explainReport struct {
 }
 
 func (e explainer) explain(ctx context.Context, object *kube.Object) (explainReport, error) {
-	x, err := e.policy.Explain(ctx, e.facts, object)
+	d, err := e.policy.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: object, Facts: e.facts})
+	if err != nil {
+		return explainReport{}, err
+	}
+	x, err := d.Explain()
 	if err != nil {
 		return explainReport{}, err
 	}
 	report := explainReport{
 		Workload: assess.Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
-		Skipped:  x.Skipped, Restricted: x.Restricted, Identity: x.Identity, Peers: x.Peers,
-		Sources: listed(x.Sources), DryRuns: listed(x.DryRuns), Presets: listed(x.Presets), Entries: listed(x.Entries),
-		Notices: listed(x.Notices), Misses: listed(x.Misses()), Before: x.Before, After: x.After,
+		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Identity: d.Identity, Peers: x.Peers,
+		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
+		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After,
 	}
-	if x.Owner.Name != "" && (x.Owner.Kind != object.Kind || x.Owner.Name != object.Name) {
-		report.Owner = x.Owner.Kind + "/" + x.Owner.Name
+	if d.Owner.Name != "" && (d.Owner.Kind != object.Kind || d.Owner.Name != object.Name) {
+		report.Owner = d.Owner.Kind + "/" + d.Owner.Name
 	}
 	return report, nil
 }
@@ -182,11 +188,11 @@ func (p page) entries(entries []engine.Entry) {
 // fateStyle marks what Berth adds with "+", and what does not reach the pod with "-".
 func fateStyle(p palette, e *engine.Entry) (mark string, colour func(string) string) {
 	switch {
-	case e.Fate == "relaxed":
+	case e.Fate == merge.Relaxed:
 		return "~", p.yellow
-	case e.Fate == "duplicate":
+	case e.Fate == merge.Duplicate:
 		return "=", nil
-	case e.Fate != "kept":
+	case e.Fate != merge.Kept:
 		return "-", p.red
 	case e.Source.Name == engine.OwnSource:
 		return " ", nil
@@ -197,14 +203,14 @@ func fateStyle(p palette, e *engine.Entry) (mark string, colour func(string) str
 
 func fateText(e *engine.Entry) string {
 	switch {
-	case e.Fate == "kept":
+	case e.Fate == merge.Kept:
 		return ""
 	case e.By == "":
-		return "; " + e.Fate
-	case e.Fate == "duplicate":
+		return "; " + e.Fate.String()
+	case e.Fate == merge.Duplicate:
 		return "; the same as from " + e.By
 	default:
-		return "; " + e.Fate + " by " + e.By
+		return "; " + e.Fate.String() + " by " + e.By
 	}
 }
 

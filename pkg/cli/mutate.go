@@ -70,10 +70,10 @@ func (o *mutateOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	p := placer{policy: policy, facts: offlineFacts(stream), namespace: cmp.Or(o.namespace, metav1.NamespaceDefault)}
-	if o.namespace == "" && dependsOnNamespace(cmd.Context(), rulesets, stream) {
-		p.warnings = append(p.warnings, `some objects name no namespace, so they count as being in "default"; say where they go with -n`)
-	}
 	err = p.placeAll(cmd.Context(), stream)
+	if o.namespace == "" && p.namespaceMatters {
+		p.warnings = slices.Insert(p.warnings, 0, `some objects name no namespace, so they count as being in "default"; say where they go with -n`)
+	}
 	for _, warning := range p.warnings {
 		warn(cmd, warning)
 	}
@@ -140,51 +140,15 @@ func offlineFacts(stream *manifest.Stream) engine.Offline {
 	return facts
 }
 
-// dependsOnNamespace reports whether assuming a namespace could change a result.
-func dependsOnNamespace(ctx context.Context, rulesets []ruleset.Ruleset, stream *manifest.Stream) bool {
-	hasSettings := slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
-		return o.IsNamespace() && len(engine.SettingsOf(o.Labels(), o.Annotations()).Without(engine.EnabledLabel)) > 0
-	})
-	anywhere := namespacedRulesAnywhere(rulesets)
-	if !hasSettings && len(anywhere.Rules) == 0 {
-		return false
-	}
-	policy, err := engine.Compile([]ruleset.Ruleset{anywhere})
-	return err == nil && slices.ContainsFunc(stream.Objects, func(o *manifest.Object) bool {
-		if o.Namespace != "" || !o.HasPod() {
-			return false
-		}
-		read, err := kube.ReadObject(o.JSON())
-		if err != nil {
-			return false // Placing it reports that.
-		}
-		preview, _ := policy.Preview(ctx, engine.Offline{}, read)
-		return preview != nil && (hasSettings || len(preview.Rules) > 0)
-	})
-}
-
-// namespacedRulesAnywhere keeps the rules that test the namespace, less that test.
-func namespacedRulesAnywhere(rulesets []ruleset.Ruleset) ruleset.Ruleset {
-	var anywhere ruleset.Ruleset
-	for _, rs := range rulesets {
-		anywhere.Applications = append(anywhere.Applications, rs.Applications...)
-		for _, rule := range rs.Rules {
-			if len(rule.Match.Namespaces) > 0 || rule.Match.NamespaceSelector != nil {
-				rule.Match.Namespaces, rule.Match.NamespaceSelector = nil, nil
-				anywhere.Rules = append(anywhere.Rules, rule)
-			}
-		}
-	}
-	return anywhere
-}
-
 // placer writes a policy's decisions into manifests.
 type placer struct {
 	policy *engine.Policy
-	facts  engine.Facts
+	facts  engine.Offline
 	// namespace is for the objects that name none.
 	namespace string
-	warnings  []string
+	// namespaceMatters is set if another one could place such an object otherwise.
+	namespaceMatters bool
+	warnings         []string
 }
 
 func (p *placer) placeAll(ctx context.Context, stream *manifest.Stream) error {
@@ -211,9 +175,14 @@ func (p *placer) place(ctx context.Context, object *manifest.Object) ([]engine.N
 		return nil, err
 	}
 	read.Namespace = cmp.Or(read.Namespace, p.namespace)
-	decision, err := p.policy.Render(ctx, p.facts, read)
-	if err != nil || decision.Patch == nil {
-		return decision.Notices, err
+	decision, err := p.policy.Decide(ctx, &engine.Input{Purpose: engine.Render, Object: read, Facts: p.facts})
+	if err != nil {
+		return nil, err
 	}
-	return decision.Notices, object.Patch(decision.Patch)
+	defer decision.Release()
+	p.namespaceMatters = p.namespaceMatters || object.Namespace == "" && decision.DependsOnNamespace(p.facts)
+	if patch := decision.Patch(); patch != nil {
+		err = object.Patch(patch)
+	}
+	return decision.Notices, err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 const (
@@ -46,8 +46,8 @@ func (c *Cache) Run(ctx context.Context) {
 	defer running.Wait()
 
 	nodesChanged := newSignal()
-	c.nodeRows.onRow = func(before, after *engine.Node) {
-		if !sameNode(before, after) {
+	c.nodeRows.onRow = func(before, after *kube.Node) {
+		if !before.Equal(after) {
 			nodesChanged.raise()
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/record/util"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 const (
@@ -48,19 +49,19 @@ func NewEvents(client *Client, observer Observer) *Events {
 
 // Decided queues a pod's notices on its owner: a controller discards warnings.
 // It never blocks, and keeps nothing of its arguments.
-func (e *Events) Decided(request *engine.Request, decision *engine.Decision) {
-	if len(decision.Notices) == 0 || request.DryRun || request.Object.Kind != "Pod" || decision.Owner.Name == "" {
+func (e *Events) Decided(decision *engine.Decision, dryRun bool) {
+	if len(decision.Notices) == 0 || dryRun || decision.Object.Kind != kube.KindPod || decision.Owner.Name == "" {
 		return
 	}
 	owner := corev1.ObjectReference{
 		APIVersion: printable(decision.Owner.APIVersion),
 		Kind:       printable(decision.Owner.Kind),
-		Namespace:  printable(request.Object.Namespace),
+		Namespace:  printable(decision.Object.Namespace),
 		Name:       printable(decision.Owner.Name),
 		UID:        types.UID(printable(decision.Owner.UID)),
 	}
 	for _, notice := range decision.Notices {
-		e.warn(owner, notice.Reason, notice.Message)
+		e.warn(owner, string(notice.Reason), notice.Message)
 	}
 }
 

@@ -16,25 +16,25 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-func noticeOnPod(message string) (*engine.Request, *engine.Decision) {
-	pod, _ := kube.ReadObject([]byte(`{"kind": "Pod", "metadata": {"namespace": "shop"}}`))
-	return &engine.Request{Object: pod}, &engine.Decision{Owner: webRef, Notices: []engine.Notice{{Reason: "BadSetting", Message: message}}}
+func noticeOnPod(message string) *engine.Decision {
+	pod := &kube.Object{Kind: kube.KindPod, Namespace: "shop"}
+	return &engine.Decision{Object: pod, Owner: webRef, Notices: engine.Notices{{Reason: engine.BadSetting, Message: message}}}
 }
 
 func TestWhichDecisionsGiveEvents(t *testing.T) {
 	for name, test := range map[string]struct {
-		edit func(*engine.Request, *engine.Decision)
-		want int
+		edit   func(*engine.Decision)
+		dryRun bool
+		want   int
 	}{
-		"a pod":      {func(*engine.Request, *engine.Decision) {}, 1},
-		"a dry run":  {func(r *engine.Request, _ *engine.Decision) { r.DryRun = true }, 0},
-		"a workload": {func(r *engine.Request, _ *engine.Decision) { r.Object.Kind = "Deployment" }, 0},
-		"no name":    {func(_ *engine.Request, d *engine.Decision) { d.Owner.Name = "" }, 0},
+		"a pod":      {edit: func(*engine.Decision) {}, want: 1},
+		"a dry run":  {edit: func(*engine.Decision) {}, dryRun: true},
+		"a workload": {edit: func(d *engine.Decision) { d.Object.Kind = kube.KindDeployment }},
+		"no name":    {edit: func(d *engine.Decision) { d.Owner.Name = "" }},
 	} {
-		events := NewEvents(nil, &recorder{})
-		request, decision := noticeOnPod("typo")
-		test.edit(request, decision)
-		events.Decided(request, decision)
+		events, decision := NewEvents(nil, &recorder{}), noticeOnPod("typo")
+		test.edit(decision)
+		events.Decided(decision, test.dryRun)
 		assert.Len(t, events.queue, test.want, name)
 	}
 }
@@ -43,7 +43,7 @@ func TestAFullQueueDropsAndCounts(t *testing.T) {
 	observer := &recorder{}
 	events := NewEvents(nil, observer)
 	for i := range eventQueueLength + 3 {
-		events.Decided(noticeOnPod(strconv.Itoa(i)))
+		events.Decided(noticeOnPod(strconv.Itoa(i)), false)
 	}
 	assert.Equal(t, map[string]int{"dropped": 3}, observer.seen())
 }
@@ -56,9 +56,9 @@ func TestRepeatsAreFewAndSilenceNothingElse(t *testing.T) {
 		_, _ = io.WriteString(w, `{"apiVersion": "v1", "kind": "Event"}`)
 	}), calls)
 	for range 500 {
-		events.Decided(noticeOnPod("typo"))
+		events.Decided(noticeOnPod("typo"), false)
 	}
-	events.Decided(noticeOnPod("another"))
+	events.Decided(noticeOnPod("another"), false)
 	go events.Run(t.Context())
 	require.Eventually(t, func() bool { return calls.seen()["POST true"] == 1 }, patience, tick)
 	assert.Equal(t, map[string]int{"POST false": 1, "PATCH false": repeatBurst - 1, "POST true": 1}, calls.seen())

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/catalog"
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
@@ -35,19 +34,7 @@ func (m Mode) Excludes(namespace string) bool {
 	return namespace == metav1.NamespaceSystem || namespace == m.Namespace || slices.Contains(m.Excluded, namespace)
 }
 
-var (
-	rolloutKind     = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
-	rolloutResource = schema.GroupResource{Group: rolloutKind.Group, Resource: "rollouts"}
-
-	builtInWorkloads = map[string]schema.GroupVersionResource{
-		"Deployment":  appsv1.SchemeGroupVersion.WithResource("deployments"),
-		"ReplicaSet":  appsv1.SchemeGroupVersion.WithResource("replicasets"),
-		"StatefulSet": appsv1.SchemeGroupVersion.WithResource("statefulsets"),
-		"DaemonSet":   appsv1.SchemeGroupVersion.WithResource("daemonsets"),
-		"Job":         batchv1.SchemeGroupVersion.WithResource("jobs"),
-		"CronJob":     batchv1.SchemeGroupVersion.WithResource("cronjobs"),
-	}
-)
+var rollout = kube.KindNamed(kube.KindRollout)
 
 // Facts implements engine.Facts from tables, and from live reads where a table
 // has no answer.
@@ -58,11 +45,11 @@ type Facts struct {
 	live *liveReader
 
 	namespaces *table[namespaceRow]
-	workloads  map[schema.GroupKind]*table[workloadRow]
+	workloads  map[*kube.Kind]*table[workloadRow]
 	claims     *table[claimRow]
 	volumes    *table[volumeRow]
-	nodeRows   *table[engine.Node]
-	nodes      atomic.Pointer[engine.Nodes]
+	nodeRows   *table[kube.Node]
+	nodes      atomic.Pointer[guard.Nodes]
 
 	rollouts     *custom[*table[workloadRow]]
 	applications map[schema.GroupResource]*custom[*table[engine.Settings]]
@@ -76,16 +63,19 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 	f := &Facts{
 		client: client, mode: mode, live: live,
 		namespaces:   newTable(client.metadataSource(corev1.SchemeGroupVersion.WithResource("namespaces")), mode.slimNamespace),
-		workloads:    map[schema.GroupKind]*table[workloadRow]{},
+		workloads:    map[*kube.Kind]*table[workloadRow]{},
 		claims:       newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
 		volumes:      newTable(client.coreSource("persistentvolumes"), slimVolume),
-		nodeRows:     newTable(client.coreSource("nodes"), slimNode),
-		rollouts:     newMetadataCustom(client, rolloutResource, slimWorkload),
+		nodeRows:     newTable(client.coreSource("nodes"), kube.NodeOf),
+		rollouts:     newMetadataCustom(client, rollout.Resource.GroupResource(), slimWorkload),
 		applications: map[schema.GroupResource]*custom[*table[engine.Settings]]{},
 		releases:     &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
 	}
-	for kind, resource := range builtInWorkloads {
-		f.workloads[schema.GroupKind{Group: resource.Group, Kind: kind}] = newTable(client.metadataSource(resource), slimWorkload)
+	for i := range kube.Kinds {
+		// Berth has no right to read the other kinds in the core group.
+		if kind := &kube.Kinds[i]; !kind.Custom && kind.Resource.Group != corev1.GroupName {
+			f.workloads[kind] = newTable(client.metadataSource(kind.Resource), slimWorkload)
+		}
 	}
 	f.customs = []customResource{f.rollouts}
 	for _, resource := range catalog.Resources() {
@@ -126,9 +116,8 @@ func (f *Facts) Namespace(ctx context.Context, name string) (*engine.Namespace, 
 
 // Workload implements engine.Facts. A reference with no UID goes by name alone.
 func (f *Facts) Workload(ctx context.Context, namespace string, ref kube.Reference) (*engine.Workload, error) {
-	group, _, _ := strings.Cut(ref.APIVersion, "/")
-	kind := schema.GroupKind{Group: group, Kind: ref.Kind}
-	if kind != rolloutKind {
+	kind := kube.KindOf(ref.APIVersion, ref.Kind)
+	if kind != rollout {
 		return f.workloadIn(ctx, f.workloads[kind], namespace, ref)
 	}
 	rollouts, err := f.rollouts.current()
@@ -204,19 +193,19 @@ func (f *Facts) Volume(ctx context.Context, namespace, claim string) (*engine.Vo
 }
 
 // Nodes implements engine.Facts.
-func (f *Facts) Nodes() *engine.Nodes { return f.nodes.Load() }
+func (f *Facts) Nodes() *guard.Nodes { return f.nodes.Load() }
 
 // NodeList returns the nodes in order of name.
-func (f *Facts) NodeList() []engine.Node {
-	var nodes []engine.Node
+func (f *Facts) NodeList() []kube.Node {
+	var nodes []kube.Node
 	for node := range f.nodeRows.all() {
 		nodes = append(nodes, *node)
 	}
-	slices.SortFunc(nodes, func(a, b engine.Node) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(nodes, func(a, b kube.Node) int { return strings.Compare(a.Name, b.Name) })
 	return nodes
 }
 
-func (f *Facts) indexNodes() { f.nodes.Store(engine.NewNodes(f.NodeList())) }
+func (f *Facts) indexNodes() { f.nodes.Store(guard.NewNodes(f.NodeList())) }
 
 // unlessForbidden makes a forbidden custom resource an absent one.
 func unlessForbidden(err error) error {

@@ -41,7 +41,7 @@ func attachEmpty[T customTable](c *custom[T]) {
 }
 
 func deployments(f *Facts) *table[workloadRow] {
-	return f.workloads[builtInWorkloads["Deployment"].GroupVersion().WithKind("Deployment").GroupKind()]
+	return f.workloads[kube.KindNamed(kube.KindDeployment)]
 }
 
 func namespaceLabelled(name, enabled string) *metav1.PartialObjectMetadata {
@@ -233,15 +233,15 @@ func TestVolume(t *testing.T) {
 }
 
 func TestAStatusReportIsNoChangeOfNode(t *testing.T) {
-	node := func(edit func(*corev1.Node)) *engine.Node {
+	node := func(edit func(*corev1.Node)) *kube.Node {
 		n := &corev1.Node{Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "a", TimeAdded: new(metav1.Now())}}}}
 		edit(n)
-		return slimNode(n)
+		return kube.NodeOf(n)
 	}
 	before := node(func(*corev1.Node) {})
-	assert.True(t, sameNode(before, node(func(n *corev1.Node) { n.Status.Phase = corev1.NodeRunning })))
-	assert.False(t, sameNode(before, node(func(n *corev1.Node) { n.Spec.Unschedulable = true })))
-	assert.False(t, sameNode(before, node(func(n *corev1.Node) { n.Spec.Taints[0].Value = "b" })))
-	assert.False(t, sameNode(before, node(func(n *corev1.Node) { n.Labels = spot })))
-	assert.False(t, sameNode(before, nil))
+	assert.True(t, before.Equal(node(func(n *corev1.Node) { n.Status.Phase = corev1.NodeRunning })))
+	assert.False(t, before.Equal(node(func(n *corev1.Node) { n.Spec.Unschedulable = true })))
+	assert.False(t, before.Equal(node(func(n *corev1.Node) { n.Spec.Taints[0].Value = "b" })))
+	assert.False(t, before.Equal(node(func(n *corev1.Node) { n.Labels = spot })))
+	assert.False(t, before.Equal(nil))
 }

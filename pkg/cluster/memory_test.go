@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // BenchmarkTables reports the live heap of the tables for 1,000 nodes, 2,000
@@ -48,7 +48,7 @@ func fill(b *testing.B, f *Facts) {
 	for i := range 2000 {
 		require.NoError(b, f.namespaces.put(namespaceLabelled(fmt.Sprint("tenant-", i), "true")))
 	}
-	replicaSets := f.workloads[schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}]
+	replicaSets := f.workloads[kube.KindNamed("ReplicaSet")]
 	for i := range 20_000 {
 		namespace, name, uid := fmt.Sprint("tenant-", i%2000), fmt.Sprint("application-", i), uuid.NewUUID()
 		require.NoError(b, deployments(f).put(metadataOf(namespace, name, string(uid), map[string]string{engine.ProfileKey: strings.Clone("spot")})))

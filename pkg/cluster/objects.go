@@ -7,6 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // installationLabel marks the Deployment that runs the webhook.
@@ -14,7 +16,7 @@ const installationLabel = "app.kubernetes.io/name=berth"
 
 // sourceOfKind reads whole pods, or whole workloads of a built-in kind.
 func (c *Client) sourceOfKind(kind string) resourceReader {
-	switch resource := builtInWorkloads[kind]; resource.Group {
+	switch resource := kube.KindNamed(kind).Resource; resource.Group {
 	case corev1.GroupName:
 		return c.coreSource("pods")
 	case appsv1.GroupName:
@@ -39,7 +41,7 @@ func (c *Client) Each(ctx context.Context, kind, namespace string, visit func(ru
 // ServeArgs returns the flags that a namespace's Deployment of Berth passes to
 // "berth serve", and whether there is such a Deployment.
 func (c *Client) ServeArgs(ctx context.Context, namespace string) (args []string, found bool, err error) {
-	_, err = c.sourceOfKind("Deployment").each(ctx, namespace, installationLabel, func(object runtime.Object) error {
+	_, err = c.sourceOfKind(kube.KindDeployment).each(ctx, namespace, installationLabel, func(object runtime.Object) error {
 		for _, container := range object.(*appsv1.Deployment).Spec.Template.Spec.Containers {
 			line := slices.Concat(container.Command, container.Args)
 			if i := slices.Index(line, "serve"); i >= 0 && !found {

@@ -1,8 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -36,12 +34,7 @@ type workloadRow struct {
 func (r *workloadRow) is(uid string) bool { return uid == "" || uid == r.uid }
 
 func slimWorkload(workload *metav1.PartialObjectMetadata) *workloadRow {
-	row := &workloadRow{uid: string(workload.UID)}
-	row.Settings = engine.SettingsOf(workload.Annotations)
-	if owner := metav1.GetControllerOfNoCopy(workload); owner != nil {
-		row.Controller = kube.Reference{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: string(owner.UID)}
-	}
-	return row
+	return &workloadRow{engine.Workload{Settings: engine.SettingsOf(workload.Annotations), Controller: kube.ControllerOf(workload)}, string(workload.UID)}
 }
 
 func slimApplication(object *metav1.PartialObjectMetadata) *engine.Settings {
@@ -68,18 +61,4 @@ func slimVolume(volume *corev1.PersistentVolume) *volumeRow {
 		return &volumeRow{}
 	}
 	return &volumeRow{&engine.Volume{Name: volume.Name, Terms: affinity.Required.NodeSelectorTerms}}
-}
-
-func slimNode(node *corev1.Node) *engine.Node {
-	row := &engine.Node{Name: node.Name, Labels: kube.LabelsOf(node.Labels), Unschedulable: node.Spec.Unschedulable}
-	for _, taint := range node.Spec.Taints {
-		row.Taints = append(row.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
-	}
-	return row
-}
-
-// sameNode tells a kubelet's status report from a change that matters.
-func sameNode(a, b *engine.Node) bool {
-	return a != nil && b != nil && a.Unschedulable == b.Unschedulable &&
-		slices.Equal(a.Labels, b.Labels) && slices.Equal(a.Taints, b.Taints)
 }

@@ -1,11 +1,21 @@
 package engine
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/text/suggest"
+)
+
+// The names of the sources that are settings.
+const (
+	fromNamespace   = "namespace"
+	fromApplication = "application"
+	fromWorkload    = "workload"
+	fromPod         = "pod"
 )
 
 // holder is an object that carries settings.
@@ -20,76 +30,117 @@ func (h holder) String() string {
 	return h.kind + "/" + h.name
 }
 
-// choice is what one object's settings ask for. Its source holds the presets
+// choice is what one object's settings ask for. Its placement holds the presets
 // and the node selector.
 type choice struct {
-	source
+	placement
 	profiles []*profile
 	group    string
 	ignore   *bool
 }
 
-func newChoice(label string, from holder) choice {
-	return choice{source: source{label: label, holder: from, placement: &placement{}}}
-}
-
 // speaks reports whether the object says anything besides naming profiles.
 func (c *choice) speaks() bool {
-	return c.group != "" || c.placement.zone != "" || c.placement.node != "" || c.placement.items != nil
+	return c.group != "" || c.zone != "" || c.node != "" || c.items != nil
+}
+
+// chooser collects the choices of the objects around a pod.
+type chooser struct {
+	parser
+	notices *Notices
+	choices []*choice
+}
+
+// readChoices returns the choices of every level, from the weakest up.
+func readChoices(ctx context.Context, policy *Policy, facts Facts, pod *pod, notices *Notices) ([]*choice, error) {
+	c := chooser{parser: parser{policy: policy, pod: pod}, notices: notices}
+	c.choose(fromNamespace, holder{"Namespace", pod.object.Namespace}, pod.namespace.settings)
+	if err := c.chooseForApplication(ctx, facts); err != nil {
+		return nil, err
+	}
+	if pod.top.Kind != kube.KindPod {
+		c.choose(fromWorkload, holder{pod.top.Kind, pod.top.Name}, pod.top.Settings)
+	}
+	c.choose(fromPod, holder{kube.KindPod, pod.Name}, pod.Annotations)
+	return c.choices, nil
+}
+
+func (c *chooser) chooseForApplication(ctx context.Context, facts Facts) error {
+	namespace, instance := c.pod.object.Namespace, c.pod.app.Instance
+	for resource := range c.pod.app.Objects() {
+		settings, err := facts.ApplicationObject(ctx, resource, namespace, instance)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", resource, err)
+		}
+		c.choose(fromApplication, holder{resource.Resource, instance}, settings)
+	}
+	lineage, found := LineageOf(c.pod.Labels)
+	if !found {
+		return nil
+	}
+	release, err := facts.Release(ctx, namespace, lineage)
+	if err != nil {
+		return fmt.Errorf("reading the Cozystack application: %w", err)
+	}
+	if release != nil {
+		c.choose(fromApplication, holder{lineage.Kind, lineage.Name}, release.Values)
+		c.choose(fromApplication, holder{lineage.Kind, lineage.Name}, release.Annotations)
+	}
+	return nil
 }
 
 // choose parses an object's settings for the pod's role. What is bad is skipped
 // with a warning, since a typo must never stop a database from restarting.
-func (r *run) choose(label string, from holder, settings Settings) {
-	if !slices.ContainsFunc(settings, func(s kube.Label) bool { return isSetting(label, s.Key) }) {
+func (c *chooser) choose(level string, from holder, settings Settings) {
+	if !slices.ContainsFunc(settings, func(s kube.Label) bool { return isSetting(level, s.Key) }) {
 		return
 	}
-	p := parser{run: r, choice: newChoice(label, from)}
+	c.choice, c.problems = &choice{placement: placement{origin: origin{name: level, holder: from}}}, nil
 	for _, setting := range settings {
-		if isSetting(label, setting.Key) {
-			p.checkKey(setting.Key)
+		if isSetting(level, setting.Key) {
+			c.checkKey(setting.Key)
 		}
 	}
+	role := c.pod.app.Role
 	for _, key := range settingKeys {
-		if r.app.Role != "" {
-			if value, found := settings.Lookup(key + "." + r.app.Role); found && p.parse(key+"."+r.app.Role, value) {
+		if role != "" {
+			if value, found := settings.Lookup(key + "." + role); found && c.parse(key+"."+role, value) {
 				continue
 			}
 		}
 		if value, found := settings.Lookup(key); found {
-			p.parse(key, value)
+			c.parse(key, value)
 		}
 	}
-	r.choices = append(r.choices, p.choice)
+	c.choices = append(c.choices, c.choice)
 	// On a workload, a bad setting has been refused or is none of the writer's doing.
-	if !r.templateOnly {
-		r.warnOfMisspeltRoles(label, settings)
-		for _, found := range p.problems {
-			r.warn(reasonBadSetting, "%s settings: %s; skipped", label, found.brief())
+	if !c.pod.storedTemplate {
+		warnOfMisspeltRoles(c.notices, level, role, settings)
+		for _, found := range c.problems {
+			c.notices.add(BadSetting, "%s settings: %s; skipped", level, found.brief())
 		}
 	}
 }
 
 // warnOfMisspeltRoles only warns, and only of near misses: a key for another
 // role is normal where a chart or an operator gives all its roles one set.
-func (r *run) warnOfMisspeltRoles(label string, settings Settings) {
-	role := r.app.Role
+func warnOfMisspeltRoles(notices *Notices, level, role string, settings Settings) {
 	for _, setting := range settings[:min(len(settings), maxSettingItems)] {
 		plain := withoutRole(setting.Key)
 		named := strings.TrimPrefix(setting.Key[len(plain):], ".")
 		const digits = "0123456789"
-		if named == "" || label == fromNamespace || strings.TrimRight(named, digits) == strings.TrimRight(role, digits) {
+		if named == "" || level == fromNamespace || strings.TrimRight(named, digits) == strings.TrimRight(role, digits) {
 			continue
 		}
 		if _, near := suggest.Closest(named, []string{role}); near && !settings.Has(plain+"."+role) {
-			r.warn(reasonBadSetting, "%s settings: %s does not apply: the pod's role is %.64q", label, printable(setting.Key), role)
+			notices.add(BadSetting, "%s settings: %s does not apply: the pod's role is %.64q", level, printable(setting.Key), role)
 		}
 	}
 }
 
 // isSetting reports whether a "berth.dev/" key on an object is meant as a setting.
-func isSetting(label, key string) bool {
-	return !isBookkeeping(key) && (label != fromNamespace || key != EnabledLabel)
+func isSetting(level, key string) bool {
+	return !isBookkeeping(key) && (level != fromNamespace || key != EnabledLabel)
 }
 
 // withoutRole cuts the ".ROLE" off a setting's key.

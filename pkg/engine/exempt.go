@@ -7,32 +7,63 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-// mark is a sign that a pod belongs on one node, and must be left alone. A
-// tenant can forge any of them, so each has its true creator.
-type mark struct {
-	description string
-	madeBy      func(user string) bool
-}
+// Exemption is why Berth leaves an object alone.
+type Exemption uint8
 
-var (
-	mirrorMark    = &mark{"a kubelet's mirror pod", isKubelet}
-	daemonSetMark = &mark{"a DaemonSet's pod", isDaemonSetController}
-	hotplugMark   = &mark{"a KubeVirt hotplug pod", isKubeVirtController}
+// The exemptions.
+const (
+	NotExempt Exemption = iota
+	NoTemplate
+	NamespaceLeftOut
+	ManagedWorkload
+	MirrorPod
+	DaemonSetPod
+	HotplugPod
 )
 
-func markOn(obj *kube.Object) *mark {
-	switch {
-	case obj.Kind != kindPod:
-		return nil
-	case obj.Mirror:
-		return mirrorMark
-	case isBuiltIn(obj.Controller) && obj.Controller.Kind == kindDaemonSet:
-		return daemonSetMark
-	case obj.Labels.Get("kubevirt.io") == "hotplug-disk":
-		return hotplugMark
-	default:
-		return nil
+func (e Exemption) String() string {
+	return [...]string{
+		"", "it has no pod template", "its namespace takes no part", "an operator manages it",
+		"it is a kubelet's mirror pod", "it is a DaemonSet's pod", "it is a KubeVirt hotplug pod",
+	}[e]
+}
+
+// Restriction is why only enforced rules apply.
+type Restriction uint8
+
+// The restrictions.
+const (
+	Unrestricted Restriction = iota
+	ForgedMark
+	ManagedDaemonSet
+	Ignored
+	ReplacedIfChanged
+)
+
+func (r Restriction) String() string {
+	return [...]string{
+		"", "it claims to be a mirror, DaemonSet or hotplug pod", "an operator manages it", IgnoreKey + " is set", "its operator would replace it if it changed",
+	}[r]
+}
+
+// exemptionOf looks for a mark that a pod belongs on one node. A tenant can
+// forge any of them, so at admission each counts only from its true creator.
+func exemptionOf(in *Input) (Exemption, Restriction) {
+	var exemption Exemption
+	var madeBy func(user string) bool
+	switch pod := in.Object; {
+	case pod.Kind != kube.KindPod:
+	case pod.Mirror:
+		exemption, madeBy = MirrorPod, isKubelet
+	case pod.Controller.Is(kube.KindDaemonSet):
+		exemption, madeBy = DaemonSetPod, isDaemonSetController
+	case pod.Labels.Get("kubevirt.io") == "hotplug-disk":
+		exemption, madeBy = HotplugPod, isKubeVirtController
 	}
+	if exemption != NotExempt && in.Purpose == Admit && !madeBy(in.User) {
+		return NotExempt, ForgedMark
+	}
+	return exemption, Unrestricted
 }
 
 func isKubelet(user string) bool {

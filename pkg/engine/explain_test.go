@@ -9,8 +9,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
+
+func explain(t *testing.T, policy *engine.Policy, facts engine.Facts, object []byte) (*engine.Decision, *engine.Explanation) {
+	t.Helper()
+	decision, err := policy.Decide(t.Context(), &engine.Input{Purpose: engine.Preview, Facts: facts, Object: read(t, object)})
+	require.NoError(t, err)
+	explanation, err := decision.Explain()
+	require.NoError(t, err)
+	return decision, explanation
+}
 
 func TestExplain(t *testing.T) {
 	policy := compile(t, `rules: [
@@ -20,13 +30,13 @@ func TestExplain(t *testing.T) {
 		{name: strong, match: {}, nodeSelector: {pool: db}, replace: [tolerations]}]`)
 	pod := (&podCase{spec: claim + `, tolerations: [{key: own}]`}).pod(t)
 	facts := boundTo(corev1.LabelTopologyZone, "a")
-	got, err := policy.Explain(t.Context(), facts, read(t, pod))
-	require.NoError(t, err)
+	previewed, got := explain(t, policy, facts, pod)
 
 	decision, _ := admit(t, policy, facts, "", pod)
-	assert.Equal(t, decision, got.Decision)
+	assert.JSONEq(t, string(decision.Patch()), string(previewed.Patch()))
+	assert.Equal(t, decision.Notices, previewed.Notices)
 	assert.True(t, got.Changed)
-	assert.Equal(t, engine.Scheduling{Tolerations: []corev1.Toleration{{Key: "own"}}}, got.Before)
+	assert.Equal(t, scheduling.Typed{Tolerations: []corev1.Toleration{{Key: "own"}}}, got.Before)
 	assert.Equal(t, map[string]string{"pool": "db"}, got.After.NodeSelector)
 	assert.Equal(t, map[string]string{"tier": "web"}, got.Peers.MatchLabels)
 
@@ -41,11 +51,11 @@ func TestExplain(t *testing.T) {
 		"topologySpreadConstraints from rule/weak: kept ",
 	}, entries)
 
-	require.Len(t, got.Presets, 1)
-	assert.Equal(t, ruleset.SpreadAcrossNodes, got.Presets[0].Chosen)
-	assert.Equal(t, ruleset.PreferSpreadAcrossNodes, got.Presets[0].Form)
+	require.Len(t, previewed.Presets, 1)
+	assert.Equal(t, ruleset.SpreadAcrossNodes, previewed.Presets[0].Chosen)
+	assert.Equal(t, ruleset.PreferSpreadAcrossNodes, previewed.Presets[0].Form)
 
-	misses := got.Misses()
+	misses := previewed.Misses()
 	require.Len(t, misses, 2)
 	assert.Equal(t, []string{`selector: wants tier=api, found "web"`}, misses[0].Failed)
 	assert.Equal(t, []string{"application: wants redis, found none", `namespaces: wants cache or team-*, found "shop"`}, misses[1].Failed)
@@ -53,17 +63,15 @@ func TestExplain(t *testing.T) {
 
 func TestExplainGivesAManagedDaemonSetOnlyEnforcedRules(t *testing.T) {
 	managed := workload{kind: "DaemonSet", metadata: ownedBy("example.com/v1", "Agent", "a")}.json(t)
-	got, err := compile(t, `rules: [{name: a, match: {kinds: DaemonSet}, nodeSelector: {a: b}}]`).Explain(t.Context(), cluster{}, read(t, managed))
-	require.NoError(t, err)
+	previewed, got := explain(t, compile(t, `rules: [{name: a, match: {kinds: DaemonSet}, nodeSelector: {a: b}}]`), cluster{}, managed)
 	assert.False(t, got.Changed)
-	assert.Equal(t, []string{"an operator manages it"}, got.Misses()[0].Failed)
+	assert.Equal(t, []string{"an operator manages it"}, previewed.Misses()[0].Failed)
 }
 
 func TestExplainSaysWhyAPodIsLeftAlone(t *testing.T) {
 	pod := (&podCase{metadata: ownedBy("apps/v1", "DaemonSet", "agent"), spec: `nodeSelector: {a: b}`}).pod(t)
-	got, err := compile(t, poolerRule).Explain(t.Context(), cluster{}, read(t, pod))
-	require.NoError(t, err)
-	assert.Equal(t, "it is a DaemonSet's pod", got.Skipped)
+	previewed, got := explain(t, compile(t, poolerRule), cluster{}, pod)
+	assert.Equal(t, "it is a DaemonSet's pod", previewed.Skipped.String())
 	assert.False(t, got.Changed)
 	assert.Equal(t, map[string]string{"a": "b"}, got.After.NodeSelector)
 }

@@ -2,11 +2,13 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
@@ -26,7 +28,7 @@ type Facts interface {
 	// Volume returns the volume that a claim is bound to, if it has node affinity.
 	Volume(ctx context.Context, namespace, claim string) (*Volume, error)
 	// Nodes returns the cluster's nodes, or nil if there is no cluster.
-	Nodes() *Nodes
+	Nodes() *guard.Nodes
 }
 
 // Settings holds an object's "berth.dev/" keys, unparsed.
@@ -44,22 +46,6 @@ func SettingsOf(annotations ...map[string]string) Settings {
 		}
 	}
 	return kube.Sorted(settings)
-}
-
-// Namespace is a namespace that takes part.
-type Namespace struct {
-	labels   kube.Labels
-	settings Settings
-	// unknown is set when only the name is known.
-	unknown bool
-}
-
-// NewNamespace returns the facts about a namespace.
-func NewNamespace(name string, labels, annotations map[string]string) *Namespace {
-	return &Namespace{
-		labels:   kube.LabelsOf(labels).With(corev1.LabelMetadataName, name),
-		settings: SettingsOf(labels, annotations),
-	}
 }
 
 // Workload is a Deployment, ReplicaSet, StatefulSet, DaemonSet, Job, CronJob
@@ -130,4 +116,22 @@ func (Offline) Release(context.Context, string, Lineage) (*Release, error) { ret
 func (Offline) Volume(context.Context, string, string) (*Volume, error) { return nil, nil }
 
 // Nodes implements Facts.
-func (Offline) Nodes() *Nodes { return nil }
+func (Offline) Nodes() *guard.Nodes { return nil }
+
+// maxClaims bounds the claims looked up for one pod: each may be a live read.
+const maxClaims = 64
+
+// volumesOf returns those that tie a pod to some nodes.
+func volumesOf(ctx context.Context, facts Facts, namespace string, spec *kube.Spec) ([]*Volume, error) {
+	var volumes []*Volume
+	for _, claim := range spec.Claims[:min(len(spec.Claims), maxClaims)] {
+		volume, err := facts.Volume(ctx, namespace, claim)
+		if err != nil {
+			return nil, fmt.Errorf("reading a claim's volume: %w", err)
+		}
+		if volume != nil && len(volume.Terms) > 0 {
+			volumes = append(volumes, volume)
+		}
+	}
+	return volumes, nil
+}

@@ -16,7 +16,7 @@ func boundTo(key, value string) cluster {
 	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}}}
 	return cluster{
 		volumes: map[string]*engine.Volume{"data": {Name: "pv-1", Terms: []corev1.NodeSelectorTerm{term}}},
-		nodes: []engine.Node{
+		nodes: []kube.Node{
 			{Name: "n1", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "a", "csi/node": "n1", "pool": "db", "disk": "hdd"})},
 			{Name: "n2", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "b", "csi/node": "n2", "pool": "db", "disk": "ssd"})},
 		},
@@ -71,8 +71,8 @@ func TestVolumeGuards(t *testing.T) {
 
 func TestNodeGuards(t *testing.T) {
 	pool := kube.LabelsOf(map[string]string{"pool": "db"})
-	zoneless := cluster{nodes: []engine.Node{{Name: "n1", Labels: pool}}}
-	tainted := cluster{nodes: []engine.Node{
+	zoneless := cluster{nodes: []kube.Node{{Name: "n1", Labels: pool}}}
+	tainted := cluster{nodes: []kube.Node{
 		{Name: "n1", Labels: pool, Taints: []corev1.Taint{{Key: "dedicated", Value: "db", Effect: corev1.TaintEffectNoSchedule}}},
 		{Name: "n2", Labels: pool, Unschedulable: true},
 	}}

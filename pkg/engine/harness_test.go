@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
@@ -73,7 +74,7 @@ type cluster struct {
 	objects   map[string]map[string]string
 	releases  map[engine.Lineage]*engine.Release
 	volumes   map[string]*engine.Volume
-	nodes     []engine.Node
+	nodes     []kube.Node
 	// broken names the method that fails.
 	broken string
 }
@@ -108,7 +109,7 @@ func (c cluster) Volume(_ context.Context, _, claim string) (*engine.Volume, err
 	return c.volumes[claim], c.fault("Volume")
 }
 
-func (c cluster) Nodes() *engine.Nodes { return engine.NewNodes(c.nodes) }
+func (c cluster) Nodes() *guard.Nodes { return guard.NewNodes(c.nodes) }
 
 func selecting(value string) engine.Settings {
 	return engine.SettingsOf(map[string]string{engine.NodeSelectorKey: value})
@@ -142,11 +143,11 @@ func apply(t testing.TB, data, patch []byte) []byte {
 }
 
 // admit returns the decision for a creation, and the object once patched.
-func admit(t testing.TB, policy *engine.Policy, facts engine.Facts, user string, data []byte) (engine.Decision, []byte) {
+func admit(t testing.TB, policy *engine.Policy, facts engine.Facts, user string, data []byte) (*engine.Decision, []byte) {
 	t.Helper()
-	decision, err := policy.Decide(t.Context(), facts, &engine.Request{Object: read(t, data), User: user})
+	decision, err := policy.Decide(t.Context(), &engine.Input{Facts: facts, Object: read(t, data), User: user})
 	require.NoError(t, err)
-	return decision, apply(t, data, decision.Patch)
+	return decision, apply(t, data, decision.Patch())
 }
 
 // placed is a pod or a template. Its spec is a map, so that nothing is lost.
@@ -206,7 +207,7 @@ func runPodCases(t *testing.T, cases map[string]podCase) {
 			decision, patched := admit(t, policy, c.cluster, c.user, c.pod(t))
 			assertNotices(t, c.notices, decision.Notices)
 			if c.untouched {
-				assert.Empty(t, string(decision.Patch))
+				assert.Empty(t, string(decision.Patch()))
 				return
 			}
 			pod := decode[placed](t, patched)
@@ -215,7 +216,7 @@ func runPodCases(t *testing.T, cases map[string]podCase) {
 				assert.Equal(t, c.applied, pod.Metadata.Annotations[engine.AppliedAnnotation])
 			}
 			again, _ := admit(t, policy, c.cluster, c.user, patched)
-			assert.Empty(t, string(again.Patch), "second pass")
+			assert.Empty(t, string(again.Patch()), "second pass")
 		})
 	}
 }
@@ -225,7 +226,7 @@ func assertNotices(t testing.TB, want []string, got []engine.Notice) {
 	require.Len(t, got, len(want))
 	for i, notice := range got {
 		reason, part, _ := strings.Cut(want[i], ": ")
-		assert.Equal(t, reason, notice.Reason)
+		assert.Equal(t, reason, string(notice.Reason))
 		assert.Contains(t, notice.Message, part)
 	}
 }

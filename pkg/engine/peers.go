@@ -3,112 +3,99 @@ package engine
 import (
 	"slices"
 
-	"github.com/berth-k8s/berth/pkg/engine/catalog"
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-// tuning merges topologyOptions and peerLabels by strength. What an enforced
-// rule asks for is tuned by enforced rules alone, or a tenant could blunt it.
-func (r *run) tuning(enforced bool) (options preset.Options, peerLabels []string) {
-	options = preset.Defaults()
-	for _, s := range r.sources {
-		if enforced && !s.enforced {
+// peers says which pods a source's constraints count, and over which domains.
+type peers struct {
+	pod *pod
+	// labels are the pod's, with the group that a setting adds.
+	labels kube.Labels
+	// enforced is set if these are for enforced rules, which are tuned by
+	// enforced rules alone. A tenant could otherwise blunt them.
+	enforced bool
+	options  preset.Options
+	// keys are the strongest peerLabels, or nil.
+	keys []string
+}
+
+// peersOf merges topologyOptions and peerLabels by strength.
+func peersOf(pod *pod, s *sources, enforced bool) peers {
+	p := peers{pod: pod, labels: s.subject.Labels, enforced: enforced, options: preset.Defaults()}
+	for _, one := range s.ranked {
+		if enforced && !one.enforced() {
 			continue
 		}
-		options = options.With(&s.placement.options)
-		if len(s.placement.peerLabels) > 0 {
-			peerLabels = s.placement.peerLabels
+		p.options = p.options.With(&one.options)
+		if len(one.peerLabels) > 0 {
+			p.keys = one.peerLabels
 		}
 	}
-	return options, peerLabels
+	return p
 }
 
 // grouped reports whether the group label defines the peers.
-func (r *run) grouped(enforced bool) bool {
-	return !enforced && r.subject.Labels.Get(GroupKey) != ""
-}
+func (p *peers) grouped() bool { return !p.enforced && p.labels.Get(GroupKey) != "" }
 
-// peers returns a new selector of the pod's peers, or an empty one if it has no
-// usable label.
-func (r *run) peers(enforced bool) kube.Selector {
-	labels := r.subject.Labels
-	if r.grouped(enforced) {
-		return kube.Selector{kube.SameAs(labels, GroupKey)}
-	}
-	_, keys := r.tuning(enforced)
-	if keys == nil {
-		return r.app.Peers()
-	}
-	if !slices.ContainsFunc(keys, labels.Has) {
+// selector returns a new one, which is empty if the pod has no usable label.
+func (p *peers) selector() kube.Selector {
+	switch {
+	case p.grouped():
+		return kube.Selector{kube.SameAs(p.labels, GroupKey)}
+	case p.keys == nil:
+		return p.pod.app.Peers()
+	case !slices.ContainsFunc(p.keys, p.labels.Has):
 		return nil
 	}
-	peers := make(kube.Selector, len(keys))
-	for i, key := range keys {
-		peers[i] = kube.SameAs(labels, key)
+	selector := make(kube.Selector, len(p.keys))
+	for i, key := range p.keys {
+		selector[i] = kube.SameAs(p.labels, key)
 	}
-	return peers
+	return selector
 }
 
 // withoutTwin leaves a VM's migration twin, and so the pod itself, out of its
 // peers. Replicas that all claimed to be one VM would have none.
-func (r *run) withoutTwin(peers kube.Selector, enforced bool) (_ kube.Selector, excludesSelf bool) {
-	twin, found := r.app.Twin()
-	if !found || enforced && !r.trustsTwin || slices.ContainsFunc(peers, func(req kube.Requirement) bool { return req.Key == twin.Key }) {
-		return peers, false
+func (p *peers) withoutTwin(selector kube.Selector) (_ kube.Selector, excludesSelf bool) {
+	twin, found := p.pod.app.Twin()
+	if !found || p.enforced && !p.pod.trustsTwin || slices.ContainsFunc(selector, func(r kube.Requirement) bool { return r.Key == twin.Key }) {
+		return selector, false
 	}
-	return append(peers, kube.Requirement{Key: twin.Key, Op: kube.NotEquals, Value: twin.Value}), true
+	return append(selector, kube.Requirement{Key: twin.Key, Op: kube.NotEquals, Value: twin.Value}), true
 }
 
 // withoutLateKeys takes out of a template's peers the labels that its controller
 // has yet to add, and returns their keys, for matchLabelKeys. Required to be
 // absent, as in the template, they would match none of its pods.
-func (r *run) withoutLateKeys(peers kube.Selector) (_ kube.Selector, keys []string) {
-	for _, req := range peers {
-		if req.Op == kube.DoesNotExist && catalog.AddedByController(r.object.Kind, req.Key) && !slices.Contains(keys, req.Key) {
-			keys = append(keys, req.Key)
+func (p *peers) withoutLateKeys(selector kube.Selector) (_ kube.Selector, keys []string) {
+	kind := kube.KindNamed(p.pod.object.Kind)
+	for _, r := range selector {
+		if r.Op == kube.DoesNotExist && kind.AddsPodLabel(r.Key) && !slices.Contains(keys, r.Key) {
+			keys = append(keys, r.Key)
 		}
 	}
-	return peers.Without(keys...), keys
+	return selector.Without(keys...), keys
 }
 
 // ownRevision scopes peers to the pod's revision, so that two replicas on two
 // nodes can roll. A template has no hash yet, so its key joins the late ones
 // instead. A group spans workloads, whose hashes all differ: scoped, it would
 // keep none of them apart.
-func (r *run) ownRevision(peers kube.Selector, lateKeys []string, enforced bool) (kube.Selector, []string) {
-	switch key := r.top.revisionLabel(); {
-	case key == "" || r.grouped(enforced) || slices.Contains(lateKeys, key):
-		return peers, lateKeys
-	case r.object.Kind == r.top.Kind:
-		return peers.Without(key), append(lateKeys, key)
-	case r.subject.Labels.Has(key):
-		return append(peers, kube.SameAs(r.subject.Labels, key)), lateKeys
-	default:
-		return peers, lateKeys
+func (p *peers) ownRevision(selector kube.Selector, lateKeys []string) (kube.Selector, []string) {
+	top := kube.KindNamed(p.pod.top.Kind)
+	if top == nil {
+		return selector, lateKeys
 	}
-}
-
-// addOpenItems gives the pod's peers to a source's items that have no selector.
-func (r *run) addOpenItems(position int, open []merge.OpenItem) {
-	s := r.sources[position]
-	for i := range open {
-		peers := r.peers(s.enforced)
-		if len(peers) == 0 {
-			if !r.merge.Replaces(open[i].List(), position) {
-				r.warn(reasonNoPeers, "%s: %s skipped: the pod has no label that identifies its peers", s.label, open[i].List())
-			}
-			continue
-		}
-		if open[i].Repels() {
-			peers, _ = r.withoutTwin(peers, s.enforced)
-		}
-		peers, lateKeys := r.withoutLateKeys(peers.Without(open[i].LabelKeys...))
-		for _, key := range lateKeys {
-			r.warn(reasonNoPeers, "%s: %s does not count peers by %s, which a template lacks; put it in matchLabelKeys", s.label, open[i].List(), key)
-		}
-		r.merge.Add(position, open[i].With(selectorJSON(peers.Normalize())))
+	switch key := top.RevisionLabel; {
+	case key == "" || p.grouped() || slices.Contains(lateKeys, key):
+		return selector, lateKeys
+	case p.pod.object.Kind == top.Name:
+		return selector.Without(key), append(lateKeys, key)
+	case p.labels.Has(key):
+		return append(selector, kube.SameAs(p.labels, key)), lateKeys
+	default:
+		return selector, lateKeys
 	}
 }
 

@@ -3,52 +3,61 @@ package engine
 import (
 	"slices"
 
-	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/engine/preset"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// source is one voice in a decision.
-type source struct {
-	// label is its entry in AppliedAnnotation, such as "rule/databases".
-	label string
-	// position is where a rule or a profile is written; holder, the object
-	// that carries settings.
-	position  ruleset.Position
-	holder    holder
-	enforced  bool
-	placement *placement
-}
-
-// placement is a ruleset.Placement with its JSON encoded ahead of requests.
+// placement is what a rule, a profile or an object's settings ask for, with its
+// JSON encoded ahead of requests.
 type placement struct {
-	items merge.Items
+	origin origin
+	items  scheduling.Items
 	// open holds the items that wait for a pod's peers.
-	open    []merge.OpenItem
-	replace merge.Lists
+	open    []preset.OpenItem
+	replace scheduling.Lists
 	// zone and node are the presets of each level, or "".
 	zone, node ruleset.Preset
 	options    ruleset.TopologyOptions
 	peerLabels []string
 }
 
-func compilePlacement(from *ruleset.Placement) (*placement, error) {
-	items, err := merge.Encode(&merge.Scheduling{
-		NodeSelector:              from.NodeSelector,
-		Tolerations:               from.Tolerations,
-		Affinity:                  from.Affinity,
-		TopologySpreadConstraints: from.TopologySpreadConstraints,
-	})
+// origin is where a placement is written.
+type origin struct {
+	// name is its entry in AppliedAnnotation, such as "rule/databases".
+	name string
+	// position belongs to a rule or a profile; holder, to settings.
+	position ruleset.Position
+	holder   holder
+}
+
+// listsOf holds the lists that make up each field.
+var listsOf = map[ruleset.Field]scheduling.Lists{
+	ruleset.FieldNodeSelector:              1 << scheduling.NodeSelector,
+	ruleset.FieldTolerations:               1 << scheduling.Tolerations,
+	ruleset.FieldNodeAffinity:              1<<scheduling.NodeRequired | 1<<scheduling.NodePreferred,
+	ruleset.FieldPodAffinity:               1<<scheduling.PodRequired | 1<<scheduling.PodPreferred,
+	ruleset.FieldPodAntiAffinity:           1<<scheduling.AntiRequired | 1<<scheduling.AntiPreferred,
+	ruleset.FieldTopologySpreadConstraints: 1 << scheduling.Spread,
+}
+
+func compilePlacement(at origin, from *ruleset.Placement) (*placement, error) {
+	fields := scheduling.Typed{
+		NodeSelector: from.NodeSelector, Tolerations: from.Tolerations, Affinity: from.Affinity, TopologySpreadConstraints: from.TopologySpreadConstraints,
+	}
+	items, err := fields.Encode()
 	if err != nil {
 		return nil, err
 	}
-	p := &placement{replace: merge.ListsOf(from.Replace...), options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
-	if p.items, p.open, err = items.SplitOpen(); err != nil {
-		return nil, err
+	p := &placement{origin: at, options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
+	for _, field := range from.Replace {
+		p.replace |= listsOf[field]
 	}
 	for _, chosen := range from.TopologyPolicy {
 		p.choose(chosen)
 	}
-	return p, nil
+	p.items, p.open, err = preset.SplitOpen(items)
+	return p, err
 }
 
 func (p *placement) choose(chosen ruleset.Preset) {
@@ -60,7 +69,10 @@ func (p *placement) choose(chosen ruleset.Preset) {
 	}
 }
 
-// tolerationsOnly returns what the placement says of tolerations.
+// tolerationsOnly returns the placement less all else that it would write.
 func (p *placement) tolerationsOnly() *placement {
-	return &placement{items: p.items.In(merge.Tolerations), replace: p.replace & merge.ListsOf(ruleset.FieldTolerations)}
+	return &placement{
+		origin: p.origin, items: p.items.In(scheduling.Tolerations), replace: p.replace & listsOf[ruleset.FieldTolerations],
+		options: p.options, peerLabels: p.peerLabels,
+	}
 }

@@ -1,16 +1,14 @@
-// Package engine decides where a pod may run. It does no I/O: what a request
-// does not carry comes through Facts. The webhook and every command call it.
-//
-// A decision flows one way: recognise the pod, gather the sources that speak
-// for it, merge what they say with the pod's own fields, and write a patch.
 package engine
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/engine/match"
@@ -23,17 +21,20 @@ type Policy struct {
 	// rules is ordered from weakest to strongest; index holds their matchers.
 	rules []*rule
 	index *match.Index
-	// namespaceRules are those that test a namespace's labels.
+	// namespaceRules are those that test a namespace's name or labels.
 	namespaceRules []*rule
 	profiles       map[string]*profile
 	catalog        *catalog.Catalog
 	// selectorKeys are those that an application may set. Nil is any.
 	selectorKeys []string
+	// unseenLabels tell replicas apart, and no rule names them.
+	unseenLabels []string
 }
 
 type rule struct {
-	source
+	*placement
 	name     string
+	enforced bool
 	priority int32
 	matcher  match.Matcher
 	dryRun   bool
@@ -43,16 +44,18 @@ type rule struct {
 }
 
 type profile struct {
-	source
+	*placement
 	// allow says where applications may choose it, if offered is set.
 	allow   match.Matcher
 	offered bool
 }
 
+var perPodLabels = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
+
 // Compile builds a policy from rulesets that package ruleset has validated,
 // given in their order of strength: by ConfigMap name, key and position.
 func Compile(rulesets []ruleset.Ruleset) (*Policy, error) {
-	p := &Policy{profiles: map[string]*profile{}}
+	p := &Policy{profiles: map[string]*profile{}, unseenLabels: slices.Clone(perPodLabels)}
 	var applications []ruleset.Application
 	for i := range rulesets {
 		if err := p.add(&rulesets[i]); err != nil {
@@ -65,7 +68,7 @@ func Compile(rulesets []ruleset.Ruleset) (*Policy, error) {
 	matchers := make([]match.Matcher, len(p.rules))
 	for i, r := range p.rules {
 		matchers[i] = r.matcher
-		if slices.ContainsFunc(r.matcher, testsNamespaceLabel) {
+		if slices.ContainsFunc(r.matcher, testsNamespace) {
 			p.namespaceRules = append(p.namespaceRules, r)
 		}
 	}
@@ -105,7 +108,10 @@ func (p *Policy) add(set *ruleset.Ruleset) error {
 	if set.AppSettings != nil {
 		p.selectorKeys = slices.Clone(set.AppSettings.NodeSelectorKeys)
 	}
-	return nil
+	// A key may stand in many places, so the whole text is searched for it.
+	text, err := json.Marshal(set)
+	p.unseenLabels = slices.DeleteFunc(p.unseenLabels, func(key string) bool { return bytes.Contains(text, []byte(key)) })
+	return err
 }
 
 func compareStrength(a, b *rule) int {
@@ -120,7 +126,7 @@ func compareStrength(a, b *rule) int {
 }
 
 func compileRule(from *ruleset.Rule) (*rule, error) {
-	placed, err := compilePlacement(&from.Placement)
+	placed, err := compilePlacement(origin{name: "rule/" + from.Name, position: from.Position}, &from.Placement)
 	if err != nil {
 		return nil, err
 	}
@@ -129,22 +135,23 @@ func compileRule(from *ruleset.Rule) (*rule, error) {
 		return nil, err
 	}
 	return &rule{
-		source:         source{label: "rule/" + from.Name, position: from.Position, enforced: from.Enforce, placement: placed},
+		placement:      placed,
+		enforced:       from.Enforce,
 		name:           from.Name,
 		priority:       from.Priority,
 		matcher:        matcher,
 		dryRun:         from.DryRun,
 		template:       from.Target == ruleset.TargetTemplate,
-		namesDaemonSet: slices.Contains(from.Match.Kinds, kindDaemonSet),
+		namesDaemonSet: slices.Contains(from.Match.Kinds, kube.KindDaemonSet),
 	}, nil
 }
 
 func compileProfile(from *ruleset.Profile) (*profile, error) {
-	placed, err := compilePlacement(&from.Placement)
+	placed, err := compilePlacement(origin{name: "profile/" + from.Name, position: from.Position}, &from.Placement)
 	if err != nil {
 		return nil, err
 	}
-	compiled := &profile{source: source{label: "profile/" + from.Name, position: from.Position, placement: placed}}
+	compiled := &profile{placement: placed}
 	if from.Allow != nil {
 		compiled.offered = true
 		compiled.allow, err = compileMatch(&ruleset.Match{Namespaces: from.Allow.Namespaces, NamespaceSelector: from.Allow.NamespaceSelector})
@@ -169,10 +176,4 @@ func compileMatch(from *ruleset.Match) (match.Matcher, error) {
 		WithNamespaces(from.Namespaces).
 		WithSelector(match.PodLabel, pods).
 		WithSelector(match.NamespaceLabel, namespaces), nil
-}
-
-// testsNamespaceLabel reports whether a condition needs more of a namespace
-// than its name.
-func testsNamespaceLabel(c match.Condition) bool {
-	return c.On == match.NamespaceLabel && c.Key != corev1.LabelMetadataName
 }

@@ -1,86 +1,148 @@
 package engine
 
 import (
-	"context"
+	"fmt"
+	"slices"
 
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// presetInForce is the strongest preset of a level.
-type presetInForce struct {
-	// chosen is what the source asked for; form, what the guards left of it.
-	chosen, form ruleset.Preset
-	source       int
-	peers        kube.Selector
-	params       preset.Params
+// PresetInForce is the strongest preset of a level.
+type PresetInForce struct {
+	// Chosen is what the source asked for; Form, what the guards left of it.
+	Chosen ruleset.Preset `json:"chosen"`
+	Form   ruleset.Preset `json:"form"`
+	Source Source         `json:"source"`
+	// Overridden is set if a stronger constraint on its key took its place.
+	Overridden  bool   `json:"overridden,omitempty"`
+	TopologyKey string `json:"topologyKey"`
+	MaxSkew     int32  `json:"maxSkew"`
+	MinZones    int32  `json:"minZones,omitempty"`
+	// Peers picks the pods that it counts. A template's may all be in matchLabelKeys.
+	Peers kube.Selector `json:"selector"`
+
 	// entry is the position of its main item in the merge.
 	entry int
 }
 
-// addPresets adds the items of the strongest preset at each level.
-func (r *run) addPresets(ctx context.Context) error {
-	var zone, node presetInForce
-	for i := range r.sources {
-		placed := r.placementOf(i)
-		if placed.zone != "" {
-			zone = presetInForce{chosen: placed.zone, source: i}
-		}
-		if placed.node != "" {
-			node = presetInForce{chosen: placed.node, source: i}
-		}
-	}
-	if r.takesEffect(&node) {
-		zone.params.NodePreset = node.chosen
-	}
-	levels := [2]*presetInForce{&zone, &node}
-	if preset.Gathers(zone.chosen) {
-		// Its guard must see all the other items.
-		levels[0], levels[1] = &node, &zone
-	}
-	for _, level := range levels {
-		if r.takesEffect(level) {
-			if err := r.addPreset(ctx, level); err != nil {
-				return err
+// chosenPreset is empty where a level has none.
+type chosenPreset struct {
+	preset ruleset.Preset
+	source int
+}
+
+// levels holds the zone's preset, then the node's.
+type levels [2]chosenPreset
+
+// strongestPresets leaves out those that are cleared or replaced.
+func (r *resolver) strongestPresets() (chosen levels) {
+	for position, s := range r.sources {
+		for level, p := range [...]ruleset.Preset{s.zone, s.node} {
+			switch {
+			case p == "":
+			case p == ruleset.None || r.merge.Replaces(preset.List(p), position):
+				chosen[level] = chosenPreset{}
+			default:
+				chosen[level] = chosenPreset{p, position}
 			}
 		}
 	}
-	return nil
+	return chosen
 }
 
-func (r *run) takesEffect(p *presetInForce) bool {
-	return p.chosen != "" && p.chosen != ruleset.None && !r.merge.Replaces(preset.List(p.chosen), p.source)
+func (r *resolver) anyCanSoften(chosen levels) bool {
+	return slices.ContainsFunc(chosen[:], func(c chosenPreset) bool { return preset.Hard(c.preset) && !r.sources[c.source].enforced() })
 }
 
-func (r *run) addPreset(ctx context.Context, p *presetInForce) error {
-	s := r.sources[p.source]
-	if r.object.Kind == kindDaemonSet {
-		r.warn(reasonDaemonSet, "%s: %s skipped: each pod of a DaemonSet has only one node to go to", s.label, p.chosen)
-		return nil
+func (r *resolver) addPresets(chosen levels) {
+	nodePreset := chosen[1].preset
+	if preset.Gathers(chosen[0].preset) {
+		// Its guard must see all the other items.
+		slices.Reverse(chosen[:])
 	}
-	peers := r.peers(s.enforced)
-	if len(peers) == 0 {
-		r.warn(reasonNoPeers, "%s: %s skipped: the pod has no label that identifies its peers", s.label, p.chosen)
-		return nil
+	for _, c := range chosen {
+		if c.preset != "" {
+			r.addPreset(c, nodePreset)
+		}
 	}
-	p.params.Options, _ = r.tuning(s.enforced)
-	peers, p.params.LabelKeys = r.withoutLateKeys(peers)
-	if !preset.Gathers(p.chosen) {
-		peers, p.params.ExcludesSelf = r.withoutTwin(peers, s.enforced)
-		peers, p.params.LabelKeys = r.ownRevision(peers, p.params.LabelKeys, s.enforced)
-	} else if instance := r.app.WholeInstance(); len(instance) > 0 {
-		p.params.Instance = selectorJSON(instance.Normalize())
-	}
-	p.peers = peers.Normalize()
-	p.params.Peers = selectorJSON(p.peers)
+}
 
-	if err := r.guardPreset(ctx, p); err != nil {
-		return err
+func (r *resolver) addPreset(c chosenPreset, nodePreset ruleset.Preset) {
+	s := r.sources[c.source]
+	if r.pod.object.Kind == kube.KindDaemonSet {
+		r.notices.add(NotForDaemonSet, "%s: %s skipped: each pod of a DaemonSet has only one node to go to", s.origin.name, c.preset)
+		return
 	}
-	p.entry = len(r.merge.Entries)
-	r.merge.Add(p.source, preset.Append(make([]merge.Item, 0, 3), p.form, &p.params)...)
-	r.presets = append(r.presets, *p)
-	return nil
+	peers := r.peersFor(s)
+	selector := peers.selector()
+	if len(selector) == 0 {
+		r.notices.add(NoPeers, "%s: %s skipped: the pod has no label that identifies its peers", s.origin.name, c.preset)
+		return
+	}
+	params := preset.Params{Options: peers.options, NodePreset: nodePreset}
+	selector, params.LabelKeys = peers.withoutLateKeys(selector)
+	if !preset.Gathers(c.preset) {
+		selector, params.ExcludesSelf = peers.withoutTwin(selector)
+		selector, params.LabelKeys = peers.ownRevision(selector, params.LabelKeys)
+	} else if instance := r.pod.app.WholeInstance(); len(instance) > 0 {
+		params.Instance = selectorJSON(instance.Normalize())
+	}
+	selector = selector.Normalize()
+	params.Peers = selectorJSON(selector)
+
+	form := c.preset
+	if s.enforced() {
+		r.clearWayFor(c, &params)
+	} else {
+		params.Zoneless = c.preset.ZoneLevel() && r.nodes.AllLack(params.ZoneKey)
+		if reason, cause := r.obstacleTo(c.preset, &params); reason != "" {
+			form = preset.Soft(c.preset)
+			r.notices.addGuard(reason, "%s: %s softened to %s: %s", s.origin.name, c.preset, form, cause)
+		}
+	}
+	items := preset.Append(make([]scheduling.Item, 0, 3), form, &params)
+	r.presets = append(r.presets, PresetInForce{
+		Chosen: c.preset, Form: form, Source: s.describe(), TopologyKey: items[0].TopologyKey,
+		MaxSkew: params.MaxSkew, MinZones: params.MinZones, Peers: selector, entry: len(r.merge.Entries),
+	})
+	r.merge.Add(c.source, items...)
+}
+
+// obstacleTo says why a preset could keep the pod Pending for good, if it could.
+func (r *resolver) obstacleTo(p ruleset.Preset, params *preset.Params) (reason Reason, cause string) {
+	switch {
+	case !preset.Hard(p):
+	case len(r.volumes) > 0:
+		return BoundVolume, "the pod's volume is already tied to some nodes"
+	case params.Zoneless:
+		return NoZones, "no node has the label " + params.ZoneKey
+	default:
+		if rivals := r.rivalsOf(p, params); len(rivals) > 0 {
+			return ZoneConflict, fmt.Sprintf("%s has %s", r.sources[rivals[0].Source].origin.name, rivals[0].List)
+		}
+	}
+	return "", ""
+}
+
+func (r *resolver) rivalsOf(p ruleset.Preset, params *preset.Params) []*merge.Entry {
+	if p != ruleset.SingleZone {
+		return nil
+	}
+	return guard.RivalsOf(&preset.Append(nil, p, params)[0], r.merge.Entries)
+}
+
+// clearWayFor drops an enforced singleZone's rivals, but for a stronger rule's.
+func (r *resolver) clearWayFor(c chosenPreset, params *preset.Params) {
+	for _, rival := range r.rivalsOf(c.preset, params) {
+		if rival.Source <= c.source {
+			rival.Settle(merge.Dropped, c.source)
+			r.notices.addGuard(ZoneConflict, "%s: %s dropped: %s enforces %s",
+				r.sources[rival.Source].origin.name, rival.List, r.sources[c.source].origin.name, c.preset)
+		}
+	}
 }

@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
@@ -53,14 +53,17 @@ func (p *problem) withChoices() string {
 
 // parser reads one object's settings into a choice.
 type parser struct {
-	run      *run
-	choice   choice
+	policy   *Policy
+	pod      *pod
+	choice   *choice
 	problems []problem
+	// found counts the problems in all objects, shown or not.
+	found int
 }
 
 // report takes a function, so that only the problems shown cost anything.
 func (p *parser) report(describe func() problem) {
-	if p.run.problems++; p.run.problems <= maxProblems {
+	if p.found++; p.found <= maxProblems {
 		p.problems = append(p.problems, describe())
 	}
 }
@@ -151,7 +154,7 @@ func (p *parser) parsePresets(key, value string) bool {
 		p.reportf(key, "%.64q clashes: give at most one zone preset and one node preset, or none alone", value)
 		return false
 	}
-	p.choice.placement.zone, p.choice.placement.node = chosen.zone, chosen.node
+	p.choice.zone, p.choice.node = chosen.zone, chosen.node
 	return used
 }
 
@@ -164,7 +167,7 @@ func presetNames() []string {
 }
 
 func (p *parser) parseProfile(key, name string) bool {
-	profiles := p.run.policy.profiles
+	profiles := p.policy.profiles
 	found := profiles[name]
 	if found != nil && p.mayChoose(found) {
 		p.choice.profiles = append(p.choice.profiles, found)
@@ -172,7 +175,7 @@ func (p *parser) parseProfile(key, name string) bool {
 	}
 	p.report(func() problem {
 		format := "unknown profile %.64q"
-		if found != nil && p.run.lacksLabelsFor(found.allow) {
+		if found != nil && p.pod.namespace.lacksLabelsFor(found.allow) {
 			format = "profile %q needs the namespace's labels, which are not known"
 		} else if found != nil {
 			format = "profile %q is not allowed in this namespace"
@@ -186,15 +189,15 @@ func (p *parser) parseProfile(key, name string) bool {
 }
 
 func (p *parser) mayChoose(candidate *profile) bool {
-	return p.choice.label == fromNamespace ||
-		candidate.offered && !p.run.lacksLabelsFor(candidate.allow) && candidate.allow.Matches(&p.run.subject)
+	return p.choice.origin.name == fromNamespace ||
+		candidate.offered && !p.pod.namespace.lacksLabelsFor(candidate.allow) && candidate.allow.Matches(&p.pod.subject)
 }
 
 func (p *parser) parsePair(key, pair string) bool {
 	label, value, found := strings.Cut(pair, "=")
 	label, value = strings.TrimSpace(label), strings.TrimSpace(value)
-	allowed, items := p.run.policy.selectorKeys, p.choice.placement.items
-	earlier := slices.IndexFunc(items, func(it merge.Item) bool { return it.Key == label })
+	allowed, items := p.policy.selectorKeys, p.choice.items
+	earlier := slices.IndexFunc(items, func(it scheduling.Item) bool { return it.Pair.Key == label })
 	switch {
 	case !found:
 		p.reportf(key, "%.64q is not KEY=VALUE", pair)
@@ -202,16 +205,16 @@ func (p *parser) parsePair(key, pair string) bool {
 		p.reportf(key, "%.64q is not a label key", label)
 	case len(content.IsLabelValue(value)) > 0:
 		p.reportf(key, "%.64q is not a label value", value)
-	case allowed != nil && p.choice.label != fromNamespace && !slices.Contains(allowed, label):
+	case allowed != nil && p.choice.origin.name != fromNamespace && !slices.Contains(allowed, label):
 		p.report(func() problem {
 			return problem{key, fmt.Sprintf("applications may not select on %.64q", label), label, allowed}
 		})
-	case earlier >= 0 && items[earlier].Value != value:
+	case earlier >= 0 && items[earlier].Pair.Value != value:
 		p.reportf(key, "%.64q is given two values", label)
 	case earlier >= 0:
 		return true
 	default:
-		p.choice.placement.items = append(p.choice.placement.items, merge.Item{List: merge.NodeSelector, Key: label, Value: value})
+		p.choice.items = append(p.choice.items, scheduling.PairItem(kube.Label{Key: label, Value: value}))
 		return true
 	}
 	return false

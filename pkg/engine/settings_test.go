@@ -133,7 +133,7 @@ func TestAFactThatCannotBeHadFailsTheDecision(t *testing.T) {
 		t.Run(method, func(t *testing.T) {
 			facts := cozystackPod.cluster
 			facts.broken = method
-			decision, err := compile(t, "").Decide(t.Context(), facts, &engine.Request{Object: read(t, cozystackPod.pod(t))})
+			decision, err := compile(t, "").Decide(t.Context(), &engine.Input{Facts: facts, Object: read(t, cozystackPod.pod(t))})
 			require.ErrorIs(t, err, assert.AnError)
 			assert.Zero(t, decision)
 		})

@@ -40,11 +40,11 @@ func templateOf(t testing.TB, data []byte) placed {
 	return *spec.JobTemplate.Spec.Template
 }
 
-func update(t testing.TB, policy *engine.Policy, old, next []byte) (engine.Decision, []byte) {
+func update(t testing.TB, policy *engine.Policy, old, next []byte) (*engine.Decision, []byte) {
 	t.Helper()
-	decision, err := policy.Decide(t.Context(), cluster{}, &engine.Request{Object: read(t, next), OldObject: read(t, old)})
+	decision, err := policy.Decide(t.Context(), &engine.Input{Facts: cluster{}, Object: read(t, next), OldObject: read(t, old)})
 	require.NoError(t, err)
-	return decision, apply(t, next, decision.Patch)
+	return decision, apply(t, next, decision.Patch())
 }
 
 func TestWhichRulesReachATemplate(t *testing.T) {
@@ -72,7 +72,7 @@ func TestWhichRulesReachATemplate(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			decision, patched := admit(t, policy, cluster{}, "", c.json(t))
-			assert.Equal(t, c.want == "", decision.Patch == nil)
+			assert.Equal(t, c.want == "", decision.Patch() == nil)
 			templateOf(t, patched).assertScheduling(t, c.want)
 		})
 	}
@@ -116,9 +116,9 @@ func TestATemplatesPeersNeverRuleOutItsOwnPods(t *testing.T) {
 		},
 	} {
 		manifest := workload{kind: c.kind}.json(t)
-		decision, err := compile(t, "rules: [{name: a, "+c.rule+"}]").Render(t.Context(), engine.Offline{}, read(t, manifest))
+		decision, err := compile(t, "rules: [{name: a, "+c.rule+"}]").Decide(t.Context(), &engine.Input{Purpose: engine.Render, Facts: engine.Offline{}, Object: read(t, manifest)})
 		require.NoError(t, err)
-		templateOf(t, apply(t, manifest, decision.Patch)).assertScheduling(t, c.want)
+		templateOf(t, apply(t, manifest, decision.Patch())).assertScheduling(t, c.want)
 		assertNotices(t, c.notices, decision.Notices)
 	}
 }
@@ -149,7 +149,7 @@ func TestUpdates(t *testing.T) {
 	}
 	t.Run("a template that predates a rule stays without it", func(t *testing.T) {
 		decision, _ := update(t, second, manifest, manifest)
-		assert.Nil(t, decision.Patch)
+		assert.Nil(t, decision.Patch())
 	})
 	t.Run("a new image takes the new rule and keeps the owner's values", func(t *testing.T) {
 		_, got := update(t, second, stored, edit(stored, `"v1"`, `"v2"`))
@@ -217,9 +217,9 @@ func TestSettingsOnAJobTemplateWarn(t *testing.T) {
 func TestRenderWritesEveryRuleAndNoRecord(t *testing.T) {
 	policy := compile(t, poolerRule)
 	manifest := workload{kind: "Job", metadata: `annotations: {berth.dev/node-selector: disk=ssd}`, spec: nodeTerms(in("pool", "db"))}.json(t)
-	decision, err := policy.Render(t.Context(), engine.Offline{}, read(t, manifest))
+	decision, err := policy.Decide(t.Context(), &engine.Input{Purpose: engine.Render, Facts: engine.Offline{}, Object: read(t, manifest)})
 	require.NoError(t, err)
-	template := templateOf(t, apply(t, manifest, decision.Patch))
+	template := templateOf(t, apply(t, manifest, decision.Patch()))
 	template.assertScheduling(t, `nodeSelector: {pool: pooler, disk: ssd}, tolerations: [{key: pooler}]`)
 	assert.Equal(t, map[string]string{engine.AppliedAnnotation: "rule/poolers,workload"}, template.Metadata.Annotations)
 }

@@ -60,7 +60,17 @@ func (l Labels) Has(key string) bool {
 
 // With returns a copy in which key has the value.
 func (l Labels) With(key, value string) Labels {
-	return Sorted(append(slices.Clip(l), Label{key, value}))
+	return slices.Clone(l).Set(Label{key, value})
+}
+
+// Set gives a key its value in place, and returns the labels as append does.
+func (l Labels) Set(label Label) Labels {
+	i, found := l.position(label.Key)
+	if !found {
+		return slices.Insert(l, i, label)
+	}
+	l[i] = label
+	return l
 }
 
 // Without returns a copy that lacks the key.
@@ -74,7 +84,7 @@ const fewLabels = 16
 
 func (l Labels) search(key string) (int, bool) {
 	if len(l) > fewLabels {
-		return slices.BinarySearchFunc(l, key, func(label Label, key string) int { return strings.Compare(label.Key, key) })
+		return l.position(key)
 	}
 	for i := range l {
 		if l[i].Key == key {
@@ -82,4 +92,8 @@ func (l Labels) search(key string) (int, bool) {
 		}
 	}
 	return 0, false
+}
+
+func (l Labels) position(key string) (int, bool) {
+	return slices.BinarySearchFunc(l, key, func(label Label, key string) int { return strings.Compare(label.Key, key) })
 }

@@ -42,6 +42,9 @@ type Reference struct {
 	APIVersion, Kind, Name, UID string
 }
 
+// Is reports whether the reference is to one of Kinds, by name and group.
+func (r Reference) Is(kind string) bool { return r.Kind == kind && KindOf(r.APIVersion, kind) != nil }
+
 // Spec is the part of a pod's spec that bears on placement.
 type Spec struct {
 	// Present is false if the spec is absent or null.
@@ -81,9 +84,9 @@ func (o *Object) Read(r *rawjson.Reader) {
 // returns nil for a workload that lacks one.
 func (o *Object) Pod() (pod *Object, pointer string) {
 	switch {
-	case o.Kind == "Pod":
+	case o.Kind == KindPod:
 		return o, ""
-	case o.Kind == "CronJob" && o.template != nil:
+	case o.Kind == KindCronJob && o.template != nil:
 		return o.template.template, "/spec/jobTemplate/spec/template"
 	default:
 		return o.template, "/spec/template"
@@ -92,7 +95,7 @@ func (o *Object) Pod() (pod *Object, pointer string) {
 
 // JobAnnotations returns those of a CronJob's job template.
 func (o *Object) JobAnnotations() Labels {
-	if o.Kind != "CronJob" || o.template == nil {
+	if o.Kind != KindCronJob || o.template == nil {
 		return nil
 	}
 	return o.template.Annotations

@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -203,6 +205,11 @@ func (r *Requirement) expression() (metav1.LabelSelectorOperator, []string) {
 	default:
 		return metav1.LabelSelectorOpNotIn, r.Values
 	}
+}
+
+// MarshalJSON writes a normalized selector as a metav1.LabelSelector.
+func (s Selector) MarshalJSON() ([]byte, error) {
+	return json.Marshal(cmp.Or(s.LabelSelector(), &metav1.LabelSelector{}))
 }
 
 // AppendJSON appends a normalized selector as a metav1.LabelSelector, with

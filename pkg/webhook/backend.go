@@ -73,7 +73,7 @@ type metricsAndEvents struct {
 	events *cluster.Events
 }
 
-func (o metricsAndEvents) Decided(request *engine.Request, decision *engine.Decision) {
-	o.Metrics.Decided(request, decision)
-	o.events.Decided(request, decision)
+func (o metricsAndEvents) Decided(decision *engine.Decision, dryRun bool) {
+	o.Metrics.Decided(decision, dryRun)
+	o.events.Decided(decision, dryRun)
 }

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,31 +14,11 @@ var (
 	roleKeys        = []string{"app.kubernetes.io/component", "component"}
 )
 
-// controllerKeys holds the labels that each kind's pods have beyond their template's.
-var controllerKeys = map[string][]string{
-	"Deployment":  {"pod-template-hash"},
-	"Rollout":     {"rollouts-pod-template-hash"},
-	"DaemonSet":   {"controller-revision-hash", "pod-template-generation"},
-	"StatefulSet": {"controller-revision-hash", "statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index"},
-	"Job":         jobKeys,
-	"CronJob":     jobKeys,
-}
-
-var jobKeys = []string{
-	"job-name", "controller-uid", "batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-completion-index",
-}
-
 // Labels that differ per pod or per revision, or that arrive late.
 var (
-	unstableKeys = append(slices.Concat(slices.Collect(maps.Values(controllerKeys))...),
-		"app.kubernetes.io/version", "helm.sh/chart", "chart", "version")
+	unstableKeys     = []string{"app.kubernetes.io/version", "helm.sh/chart", "chart", "version"}
 	unstablePrefixes = []string{"batch.kubernetes.io/", "topology.kubernetes.io/", "apps.cozystack.io/", "berth.dev/"}
 )
-
-// AddedByController reports whether a kind's pods get a label that its template lacks.
-func AddedByController(kind, key string) bool {
-	return slices.Contains(controllerKeys[kind], key)
-}
 
 func recogniseGeneric(labels kube.Labels) Pod {
 	return Pod{
@@ -93,6 +72,6 @@ func genericInstance(labels kube.Labels) kube.Selector {
 }
 
 func isStable(key string) bool {
-	return !slices.Contains(unstableKeys, key) &&
+	return !slices.Contains(unstableKeys, key) && !slices.ContainsFunc(kube.Kinds, func(kind kube.Kind) bool { return kind.AddsPodLabel(key) }) &&
 		!slices.ContainsFunc(unstablePrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
@@ -54,14 +54,14 @@ func Gathers(p ruleset.Preset) bool { return Soft(p) == ruleset.PreferSingleZone
 
 // List returns the list that a preset's hard form writes to. Its soft form
 // writes to the same field.
-func List(p ruleset.Preset) merge.List {
+func List(p ruleset.Preset) scheduling.List {
 	switch Soft(p) {
 	case ruleset.PreferSingleZone:
-		return merge.PodRequired
+		return scheduling.PodRequired
 	case ruleset.PreferOnePerNode:
-		return merge.AntiRequired
+		return scheduling.AntiRequired
 	default:
-		return merge.Spread
+		return scheduling.Spread
 	}
 }
 
@@ -82,7 +82,7 @@ type Params struct {
 }
 
 // Append appends a preset's items. The first is its main one.
-func Append(items []merge.Item, p ruleset.Preset, params *Params) []merge.Item {
+func Append(items []scheduling.Item, p ruleset.Preset, params *Params) []scheduling.Item {
 	hard := Hard(p)
 	switch Soft(p) {
 	case ruleset.PreferSpreadAcrossZones:
@@ -93,26 +93,26 @@ func Append(items []merge.Item, p ruleset.Preset, params *Params) []merge.Item {
 		}
 		if params.Zoneless && (params.NodePreset == "" || params.NodePreset == ruleset.PreferSpreadAcrossNodes) {
 			// The scheduler ignores all soft constraints on a node that lacks one's key.
-			items = append(items, term(merge.AntiPreferred, params.Peers, params.LabelKeys, params.NodeKey))
+			items = append(items, term(scheduling.AntiPreferred, params.Peers, params.LabelKeys, params.NodeKey))
 		}
 		return items
 	case ruleset.PreferSpreadAcrossNodes:
 		return params.appendSpread(items, params.NodeKey, hard, 0)
 	case ruleset.PreferOnePerNode:
-		return append(items, term(choose(hard, merge.AntiRequired, merge.AntiPreferred), params.Peers, params.LabelKeys, params.NodeKey))
+		return append(items, term(choose(hard, scheduling.AntiRequired, scheduling.AntiPreferred), params.Peers, params.LabelKeys, params.NodeKey))
 	case ruleset.PreferSingleZone:
-		items = append(items, term(choose(hard, merge.PodRequired, merge.PodPreferred), params.Peers, params.LabelKeys, params.ZoneKey))
+		items = append(items, term(choose(hard, scheduling.PodRequired, scheduling.PodPreferred), params.Peers, params.LabelKeys, params.ZoneKey))
 		if params.Instance == nil {
 			return items
 		}
 		// Only preferred, or a pooler that came first could strand its database.
-		return append(items, term(merge.PodPreferred, params.Instance, nil, params.ZoneKey))
+		return append(items, term(scheduling.PodPreferred, params.Instance, nil, params.ZoneKey))
 	default:
 		return items
 	}
 }
 
-func (p *Params) appendSpread(items []merge.Item, key string, hard bool, minDomains int32) []merge.Item {
+func (p *Params) appendSpread(items []scheduling.Item, key string, hard bool, minDomains int32) []scheduling.Item {
 	items = append(items, p.spread(key, hard, minDomains))
 	if hard && p.ExcludesSelf {
 		// The scheduler does not count a pod that fails its own selector, so with
@@ -124,7 +124,7 @@ func (p *Params) appendSpread(items []merge.Item, key string, hard bool, minDoma
 }
 
 // spread and term write members in order of name, which makes them canonical.
-func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
+func (p *Params) spread(key string, hard bool, minDomains int32) scheduling.Item {
 	b := appendPods(make([]byte, 0, len(p.Peers)+144), p.Peers, p.LabelKeys)
 	b = strconv.AppendInt(append(b, `,"maxSkew":`...), int64(p.MaxSkew), 10)
 	if hard && minDomains > 0 {
@@ -137,11 +137,11 @@ func (p *Params) spread(key string, hard bool, minDomains int32) merge.Item {
 	when := string(choose(hard, corev1.DoNotSchedule, corev1.ScheduleAnyway))
 	b = rawjson.AppendString(append(b, `,"topologyKey":`...), key)
 	b = rawjson.AppendString(append(b, `,"whenUnsatisfiable":`...), when)
-	return merge.Item{List: merge.Spread, Canonical: true, Key: key, Value: when, JSON: append(b, '}')}
+	return scheduling.Item{List: scheduling.Spread, Canonical: true, TopologyKey: key, Hard: hard, JSON: append(b, '}')}
 }
 
-func term(list merge.List, selector []byte, labelKeys []string, key string) merge.Item {
-	weighted := list == merge.PodPreferred || list == merge.AntiPreferred
+func term(list scheduling.List, selector []byte, labelKeys []string, key string) scheduling.Item {
+	weighted := list.Weighted()
 	b := make([]byte, 0, len(selector)+112)
 	if weighted {
 		b = append(b, `{"podAffinityTerm":`...)
@@ -150,7 +150,7 @@ func term(list merge.List, selector []byte, labelKeys []string, key string) merg
 	if weighted {
 		b = append(b, `,"weight":100}`...)
 	}
-	return merge.Item{List: list, Canonical: true, Key: key, JSON: b}
+	return scheduling.Item{List: list, Canonical: true, TopologyKey: key, JSON: b}
 }
 
 func appendPods(b, selector []byte, labelKeys []string) []byte {

@@ -47,12 +47,13 @@ func (p *Patch) Remove(path ...string) {
 	p.append("remove", nil, path)
 }
 
-// AppendTo appends the patch to an empty buffer. It returns nil if there are no operations.
-func (p *Patch) AppendTo(b []byte) []byte {
+// Bytes returns the patch, or nil if there are no operations. It is valid until the next one.
+func (p *Patch) Bytes() []byte {
 	if len(p.ops) == 0 {
 		return nil
 	}
-	return append(append(slices.Grow(b, len(p.ops)+1), p.ops...), ']')
+	p.ops = slices.Grow(p.ops, 1)
+	return append(p.ops, ']')
 }
 
 func (p *Patch) append(op string, value []byte, path []string) {

@@ -168,7 +168,7 @@ func (r *Reader) expectOther(kind, found byte) bool {
 		return true
 	}
 	if start := r.next; r.Any() != nil && found != 'n' {
-		r.fail(fmt.Errorf("want %s, not %s, at offset %d (after the name %.64q)", kindName(kind), kindName(found), start, r.member))
+		r.Fail(fmt.Errorf("want %s, not %s, at offset %d (after the name %.64q)", kindName(kind), kindName(found), start, r.member))
 	}
 	return false
 }
@@ -214,7 +214,7 @@ func (r *Reader) advance(start int, end byte) bool {
 		r.Any()
 	}
 	if r.entries++; r.entries > MaxEntries {
-		r.fail(ErrTooManyEntries)
+		r.Fail(ErrTooManyEntries)
 	}
 	switch after := skipSpace(r.data, r.next); at(r.data, after) {
 	case ',':
@@ -233,15 +233,16 @@ func (r *Reader) failAt(offset int) {
 	switch c := at(r.data, offset); {
 	case r.err != nil:
 	case offset >= len(r.data):
-		r.fail(errors.New("invalid JSON: it ends too soon"))
+		r.Fail(errors.New("invalid JSON: it ends too soon"))
 	case c == '{' || c == '[':
-		r.fail(fmt.Errorf("invalid JSON: %q at offset %d is out of place, or nested over %d deep", c, offset, MaxDepth))
+		r.Fail(fmt.Errorf("invalid JSON: %q at offset %d is out of place, or nested over %d deep", c, offset, MaxDepth))
 	default:
-		r.fail(fmt.Errorf("invalid JSON: unexpected %q at offset %d", c, offset))
+		r.Fail(fmt.Errorf("invalid JSON: unexpected %q at offset %d", c, offset))
 	}
 }
 
-func (r *Reader) fail(err error) {
+// Fail ends the reading with an error, unless there is one already.
+func (r *Reader) Fail(err error) {
 	if r.err == nil {
 		r.data, r.err = nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
@@ -34,12 +35,12 @@ const referenceRules = `
 type warmFacts struct {
 	engine.Offline
 	workload engine.Workload
-	nodes    *engine.Nodes
+	nodes    *guard.Nodes
 }
 
 func newWarmFacts() *warmFacts {
-	node := func(pool, arch string) engine.Node {
-		return engine.Node{
+	node := func(pool, arch string) kube.Node {
+		return kube.Node{
 			Name:   pool,
 			Labels: kube.LabelsOf(map[string]string{"pool": pool, corev1.LabelArchStable: arch, corev1.LabelTopologyZone: "a"}),
 			Taints: []corev1.Taint{{Key: "dedicated", Value: pool, Effect: corev1.TaintEffectNoSchedule}},
@@ -49,11 +50,11 @@ func newWarmFacts() *warmFacts {
 		Offline: engine.Offline{Namespaces: map[string]*engine.Namespace{
 			"shop": engine.NewNamespace("shop", nil, nil), "kusion": engine.NewNamespace("kusion", nil, nil),
 		}},
-		nodes: engine.NewNodes([]engine.Node{node("db", "arm64"), node("pooler", "amd64")}),
+		nodes: guard.NewNodes([]kube.Node{node("db", "arm64"), node("pooler", "amd64")}),
 	}
 }
 
-func (f *warmFacts) Nodes() *engine.Nodes { return f.nodes }
+func (f *warmFacts) Nodes() *guard.Nodes { return f.nodes }
 
 func (f *warmFacts) Workload(_ context.Context, _ string, ref kube.Reference) (*engine.Workload, error) {
 	if ref.Kind == "ReplicaSet" {

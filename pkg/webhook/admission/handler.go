@@ -62,20 +62,21 @@ func (h *Handler) Validate(w http.ResponseWriter, r *http.Request) {
 	h.serve(w, r, (*Handler).validate)
 }
 
-// admitFunc fills in an exchange's decision.
+// admitFunc fills in an exchange's verdict.
 type admitFunc func(h *Handler, ctx context.Context, policy *engine.Policy, x *exchange) error
 
 func (h *Handler) mutate(ctx context.Context, policy *engine.Policy, x *exchange) (err error) {
 	if x.resource != Pod && x.resource != Workload {
 		return nil
 	}
-	x.review.PatchBuffer = x.patch
-	x.decision, err = policy.Decide(ctx, h.config.Facts, &x.review.Request)
+	x.review.Facts = h.config.Facts
+	x.decision, err = policy.Decide(ctx, &x.review.Input)
 	if errors.Is(err, kube.ErrMalformed) {
 		return &statusError{http.StatusBadRequest, err}
 	}
 	if err == nil {
-		h.config.Observer.Decided(&x.review.Request, &x.decision)
+		x.verdict = verdict{x.decision.Refusal, x.decision.Patch(), x.decision.Notices}
+		h.config.Observer.Decided(x.decision, x.review.dryRun)
 	}
 	return err
 }
@@ -94,27 +95,29 @@ func (h *Handler) validate(ctx context.Context, _ *engine.Policy, x *exchange) e
 		return nil
 	}
 	if err := h.config.CheckRuleset(ctx, &configMap); err != nil {
-		x.decision.Refusal = "the rules would be invalid:\n" + err.Error()
+		x.verdict.refusal = "the rules would be invalid:\n" + err.Error()
 	}
 	return nil
 }
 
 // exchange is the memory of one request and its response.
 type exchange struct {
-	body, patch, response []byte
-	review                review
-	resource              Resource
-	decision              engine.Decision
+	body, response []byte
+	review         review
+	resource       Resource
+	verdict        verdict
+	// decision holds the memory of the verdict's patch.
+	decision *engine.Decision
 }
 
-// usualPatch is room for all but the largest patches.
-const usualPatch = 4 << 10
-
-var exchanges = sync.Pool{New: func() any { return &exchange{patch: make([]byte, 0, usualPatch)} }}
+var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 func (x *exchange) release() {
+	if x.decision != nil {
+		x.decision.Release()
+	}
 	if cap(x.body) <= 2*smallBody && cap(x.response) <= smallBody {
-		*x = exchange{body: x.body[:0], patch: x.patch, response: x.response[:0]}
+		*x = exchange{body: x.body[:0], response: x.response[:0]}
 		exchanges.Put(x)
 	}
 }
@@ -128,9 +131,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, admit admitFunc)
 	switch err := h.answer(w, r, x, admit); {
 	case err != nil:
 		outcome = h.fail(w, x, err)
-	case x.decision.Refusal != "":
+	case x.verdict.refusal != "":
 		outcome = Denied
-	case x.decision.Patch != nil:
+	case x.verdict.patch != nil:
 		outcome = Patched
 	}
 	h.config.Observer.Reviewed(x.resource, outcome, time.Since(start))
@@ -181,8 +184,8 @@ func (h *Handler) review(ctx context.Context, policy *engine.Policy, x *exchange
 	}
 	// Workloads fail open and a DaemonSet's pods are exempt, so an error that a
 	// tenant can cause would lift every enforced rule.
-	if errors.Is(err, rawjson.ErrTooManyEntries) && x.resource == Workload && x.review.kind == "DaemonSet" && x.review.uid != "" {
-		x.decision.Refusal = "the DaemonSet is too large to place: " + err.Error()
+	if errors.Is(err, rawjson.ErrTooManyEntries) && x.resource == Workload && x.review.kind == kube.KindDaemonSet && x.review.uid != "" {
+		x.verdict.refusal = "the DaemonSet is too large to place: " + err.Error()
 		return nil
 	}
 	return err
@@ -193,7 +196,7 @@ func (h *Handler) review(ctx context.Context, policy *engine.Policy, x *exchange
 const unbufferedResponse = 2 << 10
 
 func (h *Handler) respond(w http.ResponseWriter, x *exchange) {
-	x.response = appendResponse(x.response, x.review.uid, &x.decision)
+	x.response = appendResponse(x.response, x.review.uid, &x.verdict)
 	w.Header()["Content-Type"] = jsonHeader
 	if len(x.response) >= unbufferedResponse {
 		w.Header().Set("Content-Length", strconv.Itoa(len(x.response)))

@@ -43,7 +43,7 @@ func (t *tally) Reviewed(resource Resource, outcome Outcome, _ time.Duration) {
 	t.reviews[resource][outcome].Add(1)
 }
 
-func (*tally) Decided(*engine.Request, *engine.Decision) {}
+func (*tally) Decided(*engine.Decision, bool) {}
 
 func newHandler(t testing.TB, rules string) (*Handler, *tally) {
 	t.Helper()

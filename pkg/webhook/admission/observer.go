@@ -10,8 +10,8 @@ import (
 type Observer interface {
 	// Reviewed is called once for every request.
 	Reviewed(resource Resource, outcome Outcome, elapsed time.Duration)
-	// Decided is called for every decision. Neither pointer may be kept.
-	Decided(request *engine.Request, decision *engine.Decision)
+	// Decided is called for every decision. The pointer may not be kept.
+	Decided(decision *engine.Decision, dryRun bool)
 }
 
 // Resource is the sort of object in a request.

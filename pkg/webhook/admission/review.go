@@ -19,14 +19,15 @@ const (
 
 // review is the part of an AdmissionReview that Berth reads.
 type review struct {
-	engine.Request
+	engine.Input
+	dryRun      bool
 	uid         string
 	group, kind string
 	subResource string
 	namespace   string
 	operation   admissionv1.Operation
 
-	// object backs Request.Object, and rawObject is its JSON.
+	// object backs Input.Object, and rawObject is its JSON.
 	object    kube.Object
 	rawObject []byte
 }
@@ -83,7 +84,7 @@ func (rv *review) readRequest(r *rawjson.Reader) {
 		case "operation":
 			rv.operation = admissionv1.Operation(r.Text())
 		case "dryRun":
-			rv.DryRun = r.Bool()
+			rv.dryRun = r.Bool()
 		case "userInfo":
 			for name := range r.Members() {
 				if string(name) == "username" {
@@ -117,19 +118,21 @@ func (rv *review) readKind(r *rawjson.Reader) {
 }
 
 // resource sorts a review. What is Other is allowed as it is, however the
-// webhook was registered: a patched ReplicaSet would make its Deployment run away.
+// webhook was registered.
 func (rv *review) resource() Resource {
 	write := rv.operation == admissionv1.Create || rv.operation == admissionv1.Update
+	kind := kube.KindNamed(rv.kind)
 	switch {
 	case !write || rv.subResource != "":
 		return Other
-	case rv.group == "" && rv.kind == "Pod" && rv.operation == admissionv1.Create:
-		return Pod
 	case rv.group == "" && rv.kind == "ConfigMap":
 		return Ruleset
-	case rv.group == "apps" && (rv.kind == "Deployment" || rv.kind == "StatefulSet" || rv.kind == "DaemonSet"),
-		rv.group == "batch" && (rv.kind == "Job" || rv.kind == "CronJob"):
+	case kind == nil || !kind.Reviewed || kind.Resource.Group != rv.group:
+		return Other
+	case kind.Name != kube.KindPod:
 		return Workload
+	case rv.operation == admissionv1.Create:
+		return Pod
 	default:
 		return Other
 	}

@@ -17,8 +17,8 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
@@ -62,7 +62,7 @@ func FuzzRead(f *testing.F) {
 		require.NoError(t, err)
 		require.Equal(t, string(want.UID), got.uid)
 		require.Equal(t, want.UserInfo.Username, got.User)
-		require.Equal(t, want.DryRun != nil && *want.DryRun, got.DryRun)
+		require.Equal(t, want.DryRun != nil && *want.DryRun, got.dryRun)
 		require.Equal(t, cmp.Or(want.Namespace, pod.Namespace), got.Object.Namespace)
 		require.True(t, bytes.Equal(want.Object.Raw, got.rawObject))
 		requireSamePod(t, pod, got.Object)
@@ -100,16 +100,16 @@ func requireSamePod(t *testing.T, want *corev1.Pod, got *kube.Object) {
 			require.Contains(t, got.Spec.Claims, claim.ClaimName)
 		}
 	}
-	fields, err := merge.Read(nil, &got.Spec)
+	fields, err := scheduling.Read(nil, &got.Spec)
 	require.NoError(t, err)
-	require.Len(t, fields.Items.In(merge.NodeSelector), len(want.Spec.NodeSelector))
-	for _, pair := range fields.Items.In(merge.NodeSelector) {
-		require.Equal(t, want.Spec.NodeSelector[pair.Key], pair.Value)
+	require.Len(t, fields.Items.In(scheduling.NodeSelector), len(want.Spec.NodeSelector))
+	for _, pair := range fields.Items.In(scheduling.NodeSelector) {
+		require.Equal(t, want.Spec.NodeSelector[pair.Pair.Key], pair.Pair.Value)
 	}
-	require.Len(t, fields.Items.In(merge.Tolerations), len(want.Spec.Tolerations))
-	for i, item := range fields.Items.In(merge.Tolerations) {
-		require.Equal(t, want.Spec.Tolerations[i].Key, item.Key)
-		require.Equal(t, want.Spec.Tolerations[i].Value, item.Value)
+	require.Len(t, fields.Items.In(scheduling.Tolerations), len(want.Spec.Tolerations))
+	for i, item := range fields.Items.In(scheduling.Tolerations) {
+		require.Equal(t, want.Spec.Tolerations[i].Key, item.Toleration.Key)
+		require.Equal(t, want.Spec.Tolerations[i].Value, item.Toleration.Value)
 	}
-	require.Len(t, fields.Items.In(merge.Spread), len(want.Spec.TopologySpreadConstraints))
+	require.Len(t, fields.Items.In(scheduling.Spread), len(want.Spec.TopologySpreadConstraints))
 }

@@ -19,7 +19,7 @@ func TestAlertsDashboardAndDocsNameRealMetrics(t *testing.T) {
 	m := metrics.New("test")
 	m.RulesChanged([]string{"rule"})
 	m.RulesetsChecked(map[string]bool{"rules": true})
-	m.Decided(nil, &engine.Decision{Rules: []string{"rule"}, Notices: []engine.Notice{{Guard: true, Reason: "Guard"}}})
+	m.Decided(&engine.Decision{Rules: []string{"rule"}, Notices: []engine.Notice{{Guard: true, Reason: "Guard"}}}, false)
 	m.LiveRead("namespaces", "found")
 	m.WatchFailed("configmaps")
 	m.WatchReadiness(func() error { return nil })

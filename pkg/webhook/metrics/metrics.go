@@ -87,11 +87,11 @@ func (m *Metrics) Reviewed(resource admission.Resource, outcome admission.Outcom
 }
 
 // Decided implements admission.Observer.
-func (m *Metrics) Decided(_ *engine.Request, decision *engine.Decision) {
+func (m *Metrics) Decided(decision *engine.Decision, _ bool) {
 	m.rules.hit(decision.Rules)
 	for _, notice := range decision.Notices {
 		if notice.Guard {
-			m.guards.WithLabelValues(notice.Reason).Inc()
+			m.guards.WithLabelValues(string(notice.Reason)).Inc()
 		}
 	}
 }

@@ -36,9 +36,9 @@ func TestARulesSeriesLastsFromItsFirstHitUntilItGoes(t *testing.T) {
 	assert.Empty(t, series(m, "berth_rule_hits_total"))
 
 	hit := &engine.Decision{Rules: []string{"kept", "removed"}}
-	m.Decided(nil, hit)
+	m.Decided(hit, false)
 	m.RulesChanged([]string{"idle", "kept"})
-	m.Decided(nil, hit)
+	m.Decided(hit, false)
 	assert.Equal(t, []string{`berth_rule_hits_total{rule="kept"} 2`, "berth_rules 2", "berth_ruleset_generation 2"}, series(m, "berth_rule"))
 }
 
@@ -47,7 +47,7 @@ func TestObservingAReviewAllocatesNothing(t *testing.T) {
 	m.RulesChanged([]string{"a"})
 	decision := &engine.Decision{Rules: []string{"a"}}
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
-		m.Decided(nil, decision)
+		m.Decided(decision, false)
 		m.Reviewed(0, 0, time.Millisecond)
 	}))
 }
@@ -55,7 +55,7 @@ func TestObservingAReviewAllocatesNothing(t *testing.T) {
 // Dashboards and alerts depend on these lines.
 func TestReleasedNamesAndLabels(t *testing.T) {
 	m := New("v1.2.3")
-	m.Decided(nil, &engine.Decision{Notices: []engine.Notice{{Reason: "Softened", Guard: true}, {Reason: "Typo"}}})
+	m.Decided(&engine.Decision{Notices: []engine.Notice{{Reason: "Softened", Guard: true}, {Reason: "Typo"}}}, false)
 	m.RulesetsChecked(map[string]bool{"main": false})
 	m.LiveRead("namespaces", "found")
 	m.Forbidden("clusters.postgresql.cnpg.io", true)

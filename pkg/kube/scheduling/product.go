@@ -1,4 +1,4 @@
-package merge
+package scheduling
 
 import "slices"
 
@@ -12,7 +12,7 @@ const (
 	maxPrunedSize = 16 << 10
 )
 
-// and returns terms that accept just the nodes that both sets accept, or false
+// And returns terms that accept just the nodes that both sets accept, or false
 // if that is over the limits. Nil accepts every node. Only base may be the
 // pod's own: its terms stay as they are wherever they can.
 //
@@ -21,14 +21,14 @@ const (
 //	(arm | amd) and (ssd | amd) = arm,ssd | arm,amd | amd
 //
 // where amd needs nothing added, and arm,amd is left out as a contradiction.
-func and(base, other []*term) ([]*term, bool) {
+func And(base, other Terms) (Terms, bool) {
 	if base == nil {
 		return other, true
 	}
 	if other == nil {
 		return base, true
 	}
-	var product []*term
+	var product Terms
 	room := sizeOf(base) + maxGrowth
 	for _, b := range base {
 		start := len(product)
@@ -40,7 +40,7 @@ func and(base, other []*term) ([]*term, bool) {
 	}
 	switch {
 	case product == nil:
-		return []*term{{}}, true
+		return Terms{{}}, true
 	case slices.Equal(product, base) || len(product) > MaxTerms || sizeOf(product) > maxPrunedSize:
 		return product, true
 	default:
@@ -48,12 +48,12 @@ func and(base, other []*term) ([]*term, bool) {
 	}
 }
 
-func appendProduct(product []*term, b *term, other []*term) []*term {
-	if b.empty() || slices.ContainsFunc(other, b.implies) {
+func appendProduct(product Terms, b *Term, other Terms) Terms {
+	if b.Empty() || slices.ContainsFunc(other, b.implies) {
 		return append(product, b)
 	}
 	for _, o := range other {
-		if both := b.and(o); both != nil && !o.empty() {
+		if both := b.and(o); both != nil && !o.Empty() {
 			product = append(product, both)
 		}
 	}
@@ -61,10 +61,10 @@ func appendProduct(product []*term, b *term, other []*term) []*term {
 }
 
 // prune drops each term that only narrows another: a | a,b is a.
-func prune(terms []*term) []*term {
-	var kept []*term
+func prune(terms Terms) Terms {
+	var kept Terms
 	for i, t := range terms {
-		narrowsLater := func(later *term) bool { return t.implies(later) && !later.implies(t) }
+		narrowsLater := func(later *Term) bool { return t.implies(later) && !later.implies(t) }
 		if t.unknown != nil || !slices.ContainsFunc(kept, t.implies) && !slices.ContainsFunc(terms[i+1:], narrowsLater) {
 			kept = append(kept, t)
 		}
@@ -72,10 +72,49 @@ func prune(terms []*term) []*term {
 	return kept
 }
 
-func sizeOf(terms []*term) int {
+// sizeOf is about the length of the terms' JSON.
+func sizeOf(terms Terms) int {
 	size := 0
 	for _, t := range terms {
-		size += t.size()
+		size += len(t.unknown)
+		for i := range t.Requirements {
+			size += len(t.Requirements[i].json)
+		}
 	}
 	return size
+}
+
+func (t *Term) has(r *Requirement) bool {
+	for i := range t.Requirements {
+		if own := &t.Requirements[i]; own.Key == r.Key && own.Operator == r.Operator && slices.Equal(own.Values, r.Values) {
+			return true
+		}
+	}
+	return false
+}
+
+// implies reports whether t spells out all that another term requires.
+func (t *Term) implies(other *Term) bool {
+	for i := range other.Requirements {
+		if !t.has(&other.Requirements[i]) {
+			return false
+		}
+	}
+	return !other.Empty() && other.unknown == nil
+}
+
+// and returns a term that requires what both do, or nil if they contradict.
+func (t *Term) and(other *Term) *Term {
+	both := &Term{Requirements: slices.Clip(t.Requirements), unknown: t.unknown}
+	for i := range other.Requirements {
+		if r := &other.Requirements[i]; !t.has(r) {
+			both.Requirements = append(both.Requirements, *r)
+		}
+	}
+	for i := range other.Requirements {
+		if !Satisfiable(other.Requirements[i].Key, both) {
+			return nil
+		}
+	}
+	return both
 }

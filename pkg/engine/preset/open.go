@@ -1,9 +1,10 @@
-package merge
+package preset
 
 import (
 	"bytes"
 	"slices"
 
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
@@ -11,7 +12,7 @@ import (
 // labelSelector, and takes one for each pod.
 type OpenItem struct {
 	// item's JSON is what follows the selector; prefix, what comes before it.
-	item   Item
+	item   scheduling.Item
 	prefix []byte
 	// LabelKeys holds matchLabelKeys and mismatchLabelKeys. The API server
 	// refuses a selector that uses one of them too.
@@ -20,28 +21,28 @@ type OpenItem struct {
 
 // Repels reports whether the item keeps pods apart, rather than together.
 func (o *OpenItem) Repels() bool {
-	return o.item.List != PodRequired && o.item.List != PodPreferred
+	return o.item.List != scheduling.PodRequired && o.item.List != scheduling.PodPreferred
 }
 
 // List returns the list that the item belongs in.
-func (o *OpenItem) List() List { return o.item.List }
+func (o *OpenItem) List() scheduling.List { return o.item.List }
 
 // With returns the item with a selector, given as canonical JSON.
-func (o *OpenItem) With(selector []byte) Item {
+func (o *OpenItem) With(selector []byte) scheduling.Item {
 	item := o.item
 	item.JSON = slices.Concat(o.prefix, selector, o.item.JSON)
 	return item
 }
 
 // SplitOpen divides canonical items into whole ones and open ones.
-func (items Items) SplitOpen() (whole Items, open []OpenItem, err error) {
+func SplitOpen(items scheduling.Items) (whole scheduling.Items, open []OpenItem, err error) {
 	for _, item := range items {
 		// In order of name, labelSelector is the first member of a term.
 		start := len("{")
-		if item.List.weighted() {
+		if item.List.Weighted() {
 			start = len(`{"podAffinityTerm":{`)
 		}
-		if item.List < PodRequired || bytes.HasPrefix(item.JSON[start:], []byte(`"labelSelector":`)) {
+		if item.List < scheduling.PodRequired || bytes.HasPrefix(item.JSON[start:], []byte(`"labelSelector":`)) {
 			whole = append(whole, item)
 			continue
 		}

@@ -1,17 +1,19 @@
-package merge
+// Package record writes and reads the annotation in which Berth notes what it
+// changed in a pod.
+package record
 
 import (
 	"crypto/subtle"
 	"encoding/base64"
-	"slices"
 
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
-// MaxRecordSize bounds a record, in bytes, when it is written and when it is read.
-const MaxRecordSize = 16 << 10
+// MaxSize bounds a record, in bytes, when it is written and when it is read.
+const MaxSize = 16 << 10
 
-const recordVersion = "1"
+const currentVersion = "1"
 
 var digestEncoding = base64.RawURLEncoding
 
@@ -29,31 +31,31 @@ var digestEncoding = base64.RawURLEncoding
 type Record struct {
 	// Group describes the group label, if Berth added it.
 	Group string
-	lists [lists]listRecord
+	lists [scheduling.ListCount]listRecord
 }
 
 type listRecord struct {
-	added   []digest
-	removed Items
-	left    digest
+	added   []scheduling.Digest
+	removed scheduling.Items
+	left    scheduling.Digest
 }
 
-// AppendRecord appends the record of a change. Lists that would take it over
-// MaxRecordSize are left out, so that they count as the pod's own from then on;
+// Append appends the record of a change. Lists that would take it over
+// MaxSize are left out, so that they count as the pod's own from then on;
 // whole is then false.
-func (c *Change) AppendRecord(b []byte, group string) (record []byte, whole bool) {
+func Append(b []byte, c *scheduling.Change, group string) (record []byte, whole bool) {
 	start := len(b)
-	b = append(b, `{"v":`+recordVersion...)
+	b = append(b, `{"v":`+currentVersion...)
 	if group != "" {
 		b = rawjson.AppendString(rawjson.AppendName(b, "group"), group)
 	}
 	whole = true
-	changed := c.lists()
-	for list := range lists {
-		if !changed.has(list) {
+	changed := c.Lists()
+	for list := range scheduling.ListCount {
+		if !changed.Has(list) {
 			continue
 		}
-		if longer := c.appendList(rawjson.AppendName(b, list.String()), list); len(longer)-start < MaxRecordSize {
+		if longer := appendList(rawjson.AppendName(b, list.String()), c, list); len(longer)-start < MaxSize {
 			b = longer
 		} else {
 			whole = false
@@ -62,19 +64,19 @@ func (c *Change) AppendRecord(b []byte, group string) (record []byte, whole bool
 	return append(b, '}'), whole
 }
 
-func (c *Change) appendList(b []byte, list List) []byte {
+func appendList(b []byte, c *scheduling.Change, list scheduling.List) []byte {
 	b = append(b, '{')
-	if added := c.added[list]; len(added) > 0 {
+	if added := c.Added[list]; len(added) > 0 {
 		b = append(b, `"added":[`...)
 		for i := range added {
-			b = added[i].digest().appendTo(rawjson.AppendComma(b))
+			b = appendDigest(rawjson.AppendComma(b), added[i].Digest())
 		}
 		b = append(b, ']')
 	} else {
-		b = c.after.In(list).digest().appendTo(append(b, `"left":`...))
+		b = appendDigest(append(b, `"left":`...), digestOf(c.After.In(list)))
 	}
-	if removed := c.removed[list]; len(removed) > 0 {
-		before := c.before.In(list)
+	if removed := c.Removed[list]; len(removed) > 0 {
+		before := c.Before.In(list)
 		b = append(b, `,"removed":[`...)
 		for _, i := range removed {
 			b = before[i].AppendCanonical(rawjson.AppendComma(b))
@@ -84,52 +86,52 @@ func (c *Change) appendList(b []byte, list List) []byte {
 	return append(b, '}')
 }
 
-// digest does not depend on order. It leaves out the tolerations that the API
+// digestOf does not depend on order. It leaves out the tolerations that the API
 // server may add to a template's on the way to a pod.
-func (items Items) digest() (all digest) {
+func digestOf(items scheduling.Items) (all scheduling.Digest) {
 	for i := range items {
-		if !items[i].delaysEviction() {
-			one := items[i].digest()
+		if !items[i].Toleration.DelaysEviction() {
+			one := items[i].Digest()
 			subtle.XORBytes(all[:], all[:], one[:])
 		}
 	}
 	return all
 }
 
-func (d digest) appendTo(b []byte) []byte {
+func appendDigest(b []byte, d scheduling.Digest) []byte {
 	return append(digestEncoding.AppendEncode(append(b, '"'), d[:]), '"')
 }
 
-func readDigest(r *rawjson.Reader) (d digest, valid bool) {
+func readDigest(r *rawjson.Reader) (d scheduling.Digest, valid bool) {
 	decoded, err := digestEncoding.DecodeString(r.Text())
 	copy(d[:], decoded)
 	return d, err == nil && len(decoded) == len(d)
 }
 
-// ParseRecord returns nil if the text is not a record that this release reads.
-func ParseRecord(text string) *Record {
-	if text == "" || len(text) > MaxRecordSize {
+// Parse returns nil if the text is not a record that this release reads.
+func Parse(text string) *Record {
+	if text == "" || len(text) > MaxSize {
 		return nil
 	}
 	record, version, valid := &Record{}, "", true
 	r := rawjson.Open([]byte(text))
 	for name := range r.Members() {
-		switch list := slices.Index(listNames[:], string(name)); {
+		switch list := scheduling.ListNamed(string(name)); {
 		case string(name) == "v":
 			version = string(r.Raw('0'))
 		case string(name) == "group":
 			record.Group = r.Text()
-		case list >= 0:
-			valid = record.lists[list].read(r, List(list)) && valid
+		case list < scheduling.ListCount:
+			valid = record.lists[list].read(r, list) && valid
 		}
 	}
-	if r.Close() != nil || !valid || version != recordVersion {
+	if r.Close() != nil || !valid || version != currentVersion {
 		return nil
 	}
 	return record
 }
 
-func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
+func (lr *listRecord) read(r *rawjson.Reader, list scheduling.List) (valid bool) {
 	valid = true
 	for name := range r.Members() {
 		switch string(name) {
@@ -141,11 +143,7 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 		case "removed":
 			for range r.Elements() {
 				valid = valid && !r.IsNull()
-				if list == NodeSelector {
-					lr.removed = appendPairs(lr.removed, r)
-				} else {
-					lr.removed = append(lr.removed, readItem(r, list))
-				}
+				lr.removed = lr.removed.AppendRead(r, list)
 			}
 		case "left":
 			d, ok := readDigest(r)
@@ -154,7 +152,7 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 	}
 	if valid && lr.removed != nil {
 		// These go back into the pod, which the API server must be able to decode.
-		_, err := lr.removed.Decode(nil)
+		_, err := lr.removed.Decode()
 		valid = err == nil
 	}
 	return valid
@@ -163,13 +161,13 @@ func (lr *listRecord) read(r *rawjson.Reader, list List) (valid bool) {
 // Undo returns the items as they were before the recorded change. Each list is
 // judged alone, since re-applying a manifest overwrites some and not others.
 // A nil record undoes nothing.
-func (rec *Record) Undo(items Items) Items {
+func (rec *Record) Undo(items scheduling.Items) scheduling.Items {
 	if rec == nil {
 		return items
 	}
-	undone := make(Items, 0, len(items))
+	undone := make(scheduling.Items, 0, len(items))
 	added, found := 0, 0
-	for list := range lists {
+	for list := range scheduling.ListCount {
 		before, n := rec.lists[list].undo(items.In(list), list)
 		undone = append(undone, before...)
 		added, found = added+len(rec.lists[list].added), found+n
@@ -182,49 +180,47 @@ func (rec *Record) Undo(items Items) Items {
 }
 
 // undo also returns how many of the added items it found.
-func (lr *listRecord) undo(items Items, list List) (before Items, found int) {
+func (lr *listRecord) undo(items scheduling.Items, list scheduling.List) (before scheduling.Items, found int) {
 	if len(lr.added)+len(lr.removed) == 0 {
 		return items, 0
 	}
-	added := map[digest]int{}
+	added := scheduling.Digests{}
 	for _, d := range lr.added {
 		added[d]++
 	}
 	withdrawn, taken := map[string]bool{}, map[slot]bool{}
 	for i := range items {
-		if take(added, items[i].digest()) {
-			withdrawn[items[i].Key] = true
+		if added.Take(items[i].Digest()) {
+			withdrawn[items[i].Key()] = true
 			found++
 		} else {
 			before = append(before, items[i])
-			taken[items[i].slot()] = true
+			taken[slotOf(&items[i])] = true
 		}
 	}
 	// If the list is not as we left it, its owner has written it anew.
-	asLeft := found == len(lr.added) && (found > 0 || items.digest() == lr.left)
-	if list == NodeRequired && !asLeft && len(lr.removed) > 0 {
+	asLeft := found == len(lr.added) && (found > 0 || digestOf(items) == lr.left)
+	if list == scheduling.NodeRequired && !asLeft && len(lr.removed) > 0 {
 		// Our terms hold the owner's requirements too, so none can go alone.
 		return items, found
 	}
-	exclusive := list == NodeSelector || list == Spread
+	exclusive := list == scheduling.NodeSelector || list == scheduling.Spread
 	for _, item := range lr.removed {
-		if exclusive && taken[item.slot()] {
+		if exclusive && taken[slotOf(&item)] {
 			continue
 		}
-		if asLeft || list == NodeSelector && withdrawn[item.Key] {
+		if asLeft || list == scheduling.NodeSelector && withdrawn[item.Key()] {
 			before = append(before, item)
-			taken[item.slot()] = true
+			taken[slotOf(&item)] = true
 		}
 	}
 	return before, found
 }
 
 // slot is what a node selector or the spread constraints may hold only once.
-type slot struct{ key, whenUnsatisfiable string }
-
-func (it *Item) slot() slot {
-	if it.List == Spread {
-		return slot{it.Key, it.Value}
-	}
-	return slot{key: it.Key}
+type slot struct {
+	key  string
+	hard bool
 }
+
+func slotOf(it *scheduling.Item) slot { return slot{it.Key(), it.Hard} }

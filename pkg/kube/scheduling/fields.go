@@ -1,12 +1,8 @@
-package merge
+package scheduling
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
@@ -99,7 +95,7 @@ func Read(buffer Items, spec *kube.Spec) (Fields, error) {
 			return Fields{}, fmt.Errorf("spec.%s: %w", specField.children[i].name, err)
 		}
 	}
-	fields.Items.sort()
+	fields.Items.Sort()
 	return fields, nil
 }
 
@@ -120,19 +116,12 @@ func (fs *Fields) read(r *rawjson.Reader, f *field, ancestors fieldSet) {
 			fs.unknown = append(fs.unknown, unknownMember{f.pointer + "/" + string(name), r.Any()})
 		}
 	case f.list == NodeSelector:
-		fs.Items = appendPairs(fs.Items, r)
+		fs.Items = fs.Items.AppendRead(r, f.list)
 	default:
 		for range r.Elements() {
-			fs.Items = append(fs.Items, readItem(r, f.list))
+			fs.Items = fs.Items.AppendRead(r, f.list)
 		}
 	}
-}
-
-func appendPairs(items Items, r *rawjson.Reader) Items {
-	for key := range r.Members() {
-		items = append(items, Item{List: NodeSelector, Key: r.Keep(key), Value: r.Text()})
-	}
-	return items
 }
 
 // SameUnknown reports whether both have the same members that we do not know.
@@ -164,58 +153,4 @@ func (items Items) appendField(b []byte, f *field) []byte {
 		b = list[i].appendTo(b)
 	}
 	return append(b, brackets[1])
-}
-
-func (items Items) lists() Lists {
-	var set Lists
-	for i := range items {
-		set |= 1 << items[i].List
-	}
-	return set
-}
-
-// Scheduling is the scheduling fields in Kubernetes' own types.
-type Scheduling struct {
-	NodeSelector              map[string]string                 `json:"nodeSelector,omitempty"`
-	Tolerations               []corev1.Toleration               `json:"tolerations,omitempty"`
-	Affinity                  *corev1.Affinity                  `json:"affinity,omitempty"`
-	TopologySpreadConstraints []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints,omitempty"`
-}
-
-// Decode returns the items in Kubernetes' own types. It works in scratch, an
-// empty buffer that may be nil.
-func (items Items) Decode(scratch []byte) (Scheduling, error) {
-	return rawjson.Decode[Scheduling](items.appendField(scratch, specField))
-}
-
-// Encode returns the fields as canonical items that are safe to share.
-func Encode(scheduling *Scheduling) (Items, error) {
-	var spec kube.Spec
-	var errs [4]error
-	spec.NodeSelector, errs[0] = encodeIf(len(scheduling.NodeSelector) > 0, scheduling.NodeSelector)
-	spec.Tolerations, errs[1] = encodeIf(len(scheduling.Tolerations) > 0, scheduling.Tolerations)
-	spec.Affinity, errs[2] = encodeIf(scheduling.Affinity != nil, scheduling.Affinity)
-	spec.TopologySpreadConstraints, errs[3] = encodeIf(len(scheduling.TopologySpreadConstraints) > 0, scheduling.TopologySpreadConstraints)
-	fields, err := Read(nil, &spec)
-	if err := errors.Join(err, errors.Join(errs[:]...)); err != nil {
-		return nil, err
-	}
-	items := slices.Clone(fields.Items)
-	for i := range items {
-		items[i].Canonical = true
-		if items[i].List == NodeRequired {
-			if items[i].term, err = readTerm(items[i].JSON); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return items, nil
-}
-
-func encodeIf[T any](set bool, value T) ([]byte, error) {
-	if !set {
-		return nil, nil
-	}
-	encoded, err := json.Marshal(value)
-	return rawjson.AppendCanonical(nil, encoded), err
 }

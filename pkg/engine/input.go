@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// Input is all that a decision depends on, besides the policy.
+type Input struct {
+	Purpose Purpose
+	// Object must have its Kind and Namespace.
+	Object *kube.Object
+	// OldObject is nil unless this admits an update.
+	OldObject *kube.Object
+	// User names the requester, at admission.
+	User  string
+	Facts Facts
+}
+
+// Purpose is what a decision is for.
+type Purpose uint8
+
+// The purposes. All but Admit take a mirror, DaemonSet or hotplug pod to be genuine.
+const (
+	// Admit answers the creation of a pod, or a write to a workload.
+	Admit Purpose = iota
+	// Preview places a pod, or a workload's pods, as admission would.
+	Preview
+	// Render writes every rule and setting into a pod or a template, for a
+	// cluster that runs no webhook. It keeps no record, so what it wrote counts
+	// as the pod's own afterwards.
+	Render
+)
+
+// Key is equal for the inputs that get the same decision.
+type Key [sha256.Size]byte
+
+// Key sums up an input, less what tells replicas apart without bearing on their
+// placement: the names of a pod, its claims and its volumes, and per-pod labels
+// that no rule names. The other facts must be the same for the keys compared.
+func (p *Policy) Key(ctx context.Context, in *Input) (Key, error) {
+	b := append(make(keyText, 0, 2<<10), byte(in.Purpose)).add(in.User)
+	for _, object := range []*kube.Object{in.Object, in.OldObject} {
+		if object == nil {
+			continue
+		}
+		b = b.add(object.APIVersion, object.Kind, object.Namespace)
+		pod, _ := object.Pod()
+		if pod != object {
+			b = p.addMetadata(b.add(object.Name), object)
+		}
+		if pod == nil {
+			continue
+		}
+		var err error
+		if b, err = addSpec(ctx, p.addMetadata(b, pod), in.Facts, object.Namespace, &pod.Spec); err != nil {
+			return Key{}, err
+		}
+	}
+	return sha256.Sum256(b), nil
+}
+
+// keyText is a sequence of texts, each after its length.
+type keyText []byte
+
+func (b keyText) add(texts ...string) keyText {
+	for _, text := range texts {
+		b = append(binary.AppendUvarint(b, uint64(len(text))), text...)
+	}
+	return b
+}
+
+func (p *Policy) addMetadata(b keyText, object *kube.Object) keyText {
+	owner := object.Controller
+	b = b.add(owner.APIVersion, owner.Kind, owner.Name, owner.UID, strconv.FormatBool(object.Mirror))
+	for _, label := range object.Labels {
+		if !slices.Contains(p.unseenLabels, label.Key) {
+			b = b.add("label", label.Key, label.Value)
+		}
+	}
+	for _, annotation := range object.Annotations {
+		b = b.add("annotation", annotation.Key, annotation.Value)
+	}
+	return b
+}
+
+func addSpec(ctx context.Context, b keyText, facts Facts, namespace string, spec *kube.Spec) (keyText, error) {
+	b = b.add(spec.NodeName)
+	for _, field := range [][]byte{spec.NodeSelector, spec.Tolerations, spec.Affinity, spec.TopologySpreadConstraints} {
+		b = append(binary.AppendUvarint(b, uint64(len(field))), field...)
+	}
+	volumes, err := volumesOf(ctx, facts, namespace, spec)
+	for _, volume := range volumes {
+		for i := range volume.Terms {
+			b = b.add("volume", volume.Terms[i].String())
+		}
+	}
+	return b, err
+}

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine/match"
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// Namespace is a namespace that takes part.
+type Namespace struct {
+	labels   kube.Labels
+	settings Settings
+	// unknown is set when only the name is known.
+	unknown bool
+}
+
+// NewNamespace returns the facts about a namespace.
+func NewNamespace(name string, labels, annotations map[string]string) *Namespace {
+	return &Namespace{
+		labels:   kube.LabelsOf(labels).With(corev1.LabelMetadataName, name),
+		settings: SettingsOf(labels, annotations),
+	}
+}
+
+// lacksLabelsFor reports whether a matcher cannot be tested, for want of the
+// namespace's labels. Taking them as absent would let NotIn match anywhere.
+func (n *Namespace) lacksLabelsFor(matcher match.Matcher) bool {
+	return n.unknown && slices.ContainsFunc(matcher, testsNamespaceLabel)
+}
+
+// testsNamespaceLabel reports whether a condition needs more of a namespace
+// than its name.
+func testsNamespaceLabel(c match.Condition) bool {
+	return c.On == match.NamespaceLabel && c.Key != corev1.LabelMetadataName
+}
+
+func testsNamespace(c match.Condition) bool {
+	return c.On == match.Namespace || c.On == match.NamespaceLabel
+}
+
+// appliesBut reports whether a rule applies if some of its conditions are let off.
+func (s *sources) appliesBut(candidate *rule, pod *pod, letOff func(match.Condition) bool) bool {
+	fails := func(c match.Condition) bool { return !letOff(c) && !c.Holds(&s.subject) }
+	return s.exclusion(candidate, pod) == "" && !slices.ContainsFunc(candidate.matcher, fails)
+}
+
+func (s *sources) warnOfUnknownLabels(policy *Policy, pod *pod, notices *Notices) {
+	for _, candidate := range policy.namespaceRules {
+		if pod.namespace.lacksLabelsFor(candidate.matcher) && s.appliesBut(candidate, pod, testsNamespaceLabel) {
+			notices.add(UnknownNamespace, "%s is skipped: it needs the labels of namespace %.63q, which are not known",
+				candidate.origin.name, pod.object.Namespace)
+		}
+	}
+}
+
+// DependsOnNamespace reports whether another namespace could place the object
+// otherwise: by a rule that tests it, or by the settings of a known one.
+func (d *Decision) DependsOnNamespace(known Offline) bool {
+	if d.Skipped != NotExempt {
+		return false
+	}
+	for _, namespace := range known.Namespaces {
+		if len(namespace.settings.Without(EnabledLabel)) > 0 {
+			return true
+		}
+	}
+	return slices.ContainsFunc(d.policy.namespaceRules, func(r *rule) bool { return d.sources.appliesBut(r, &d.pod, testsNamespace) })
+}

@@ -1,0 +1,138 @@
+package scheduling
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// Selection is a node selector together with required node affinity.
+type Selection struct {
+	Selector kube.Labels
+	Terms    Terms
+}
+
+// anyNode stands in for nil terms where a loop needs one term to try.
+var anyNode = Terms{{}}
+
+// None reports whether the selection says nothing.
+func (s *Selection) None() bool { return len(s.Selector) == 0 && s.Terms == nil }
+
+// AppendKeys appends the keys that the selection mentions to an empty slice, in order.
+func (s *Selection) AppendKeys(keys []NodeKey) []NodeKey {
+	for _, pair := range s.Selector {
+		keys = append(keys, NodeKey{Name: pair.Key})
+	}
+	for _, t := range s.Terms {
+		for i := range t.Requirements {
+			keys = append(keys, t.Requirements[i].Key)
+		}
+	}
+	slices.SortFunc(keys, NodeKey.Compare)
+	return slices.Compact(keys)
+}
+
+// pin returns the value that the selector gives a key.
+func (s *Selection) pin(key NodeKey) (string, bool) {
+	if key.Field {
+		return "", false
+	}
+	return s.Selector.Lookup(key.Name)
+}
+
+func (s *Selection) mentions(key NodeKey) bool {
+	_, pinned := s.pin(key)
+	return pinned || slices.ContainsFunc(s.Terms, func(t *Term) bool { return t.Mentions(key) })
+}
+
+// Satisfiable reports whether some set of labels meets the selection.
+func (s *Selection) Satisfiable() bool {
+	return s.Terms == nil || slices.ContainsFunc(s.Terms, s.allows)
+}
+
+// allows reports whether some node could match a term along with the selector.
+func (s *Selection) allows(t *Term) bool {
+	for i := range t.Requirements {
+		r := &t.Requirements[i]
+		if value, pinned := s.pin(r.Key); pinned && !r.Accepts(value, true) {
+			return false
+		}
+	}
+	_, contradicts := t.Contradiction()
+	return !contradicts && !t.Empty()
+}
+
+// options returns the terms that the selector allows.
+func (s *Selection) options() Terms {
+	if s.Terms == nil {
+		return anyNode
+	}
+	return slices.DeleteFunc(slices.Clone(s.Terms), func(t *Term) bool { return !s.allows(t) })
+}
+
+// option is one way to meet a selection.
+type option struct {
+	*Selection
+	term *Term
+}
+
+// agree reports whether one node could give a key a value that suits both.
+func agree(key NodeKey, a, b option) bool {
+	value, pinned := a.pin(key)
+	if other, found := b.pin(key); found {
+		if pinned && other != value {
+			return false
+		}
+		value, pinned = other, true
+	}
+	if pinned {
+		return a.term.Accepts(key, value) && b.term.Accepts(key, value)
+	}
+	return Satisfiable(key, a.term, b.term)
+}
+
+// sharedKeys looks the keys of the smaller selection up in the larger, which a
+// tenant may have written.
+func sharedKeys(a, b *Selection) []NodeKey {
+	if len(a.Selector)+sizeOf(a.Terms) > len(b.Selector)+sizeOf(b.Terms) {
+		a, b = b, a
+	}
+	var shared []NodeKey
+	for _, key := range a.AppendKeys(make([]NodeKey, 0, 8)) {
+		if b.mentions(key) {
+			shared = append(shared, key)
+		}
+	}
+	return shared
+}
+
+// ConflictingKeys returns the fewest keys on which weak must give up for some
+// node to meet both selections. It returns nil if none need to, and also if
+// either side fails on its own, since then the other is not the cause.
+func ConflictingKeys(strong, weak *Selection) []NodeKey {
+	keys := sharedKeys(strong, weak)
+	if keys == nil {
+		return nil
+	}
+	var fewest []NodeKey
+	weakOptions := weak.options()
+	for _, s := range strong.options() {
+		for _, w := range weakOptions {
+			var conflicting []NodeKey
+			for _, key := range keys {
+				if !agree(key, option{strong, s}, option{weak, w}) {
+					conflicting = append(conflicting, key)
+				}
+			}
+			if conflicting == nil {
+				return nil
+			}
+			// A draw goes by name, so that the order of terms does not matter.
+			if fewest == nil || cmp.Or(len(conflicting)-len(fewest), slices.CompareFunc(conflicting, fewest, NodeKey.Compare)) < 0 {
+				fewest = conflicting
+			}
+		}
+	}
+	return fewest
+}
