@@ -6,22 +6,10 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/text/document"
 	"github.com/berth-k8s/berth/pkg/text/suggest"
 )
-
-// podPaths says where each kind that Berth places keeps its pod.
-var podPaths = map[document.Type][]string{
-	{APIVersion: "v1", Kind: "Pod"}:                       {},
-	{APIVersion: "v1", Kind: "ReplicationController"}:     {"spec", "template"},
-	{APIVersion: "apps/v1", Kind: "Deployment"}:           {"spec", "template"},
-	{APIVersion: "apps/v1", Kind: "ReplicaSet"}:           {"spec", "template"},
-	{APIVersion: "apps/v1", Kind: "StatefulSet"}:          {"spec", "template"},
-	{APIVersion: "apps/v1", Kind: "DaemonSet"}:            {"spec", "template"},
-	{APIVersion: "batch/v1", Kind: "Job"}:                 {"spec", "template"},
-	{APIVersion: "batch/v1", Kind: "CronJob"}:             {"spec", "jobTemplate", "spec", "template"},
-	{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout"}: {"spec", "template"},
-}
 
 // readFields lists, under each field that placement reads, the fields that it
 // reads there. Written in another case, one would pass as absent.
@@ -36,8 +24,15 @@ var readFields = map[string][]string{
 
 // HasPod reports whether the object is a pod, or a workload with a template.
 func (o *Object) HasPod() bool {
-	path, known := podPaths[document.Type{APIVersion: o.APIVersion, Kind: o.Kind}]
-	return known && !document.IsNull(document.Get(document.Get(o.node, path...), "spec"))
+	kind := o.podKind()
+	return kind != nil && !document.IsNull(document.Get(document.Get(o.node, kind.TemplatePath()...), "spec"))
+}
+
+func (o *Object) podKind() *kube.Kind {
+	if kind := kube.KindNamed(o.Kind); kind != nil && kind.APIVersion() == o.APIVersion {
+		return kind
+	}
+	return nil
 }
 
 // check refuses what would otherwise be passed over in silence.
@@ -54,16 +49,13 @@ func (o *Object) check() *document.Error {
 	if err := o.checkOneObject(); err != nil {
 		return err
 	}
-	if o.IsNamespace() {
-		return checkFields(o.node, "")
-	}
-	if _, known := podPaths[document.Type{APIVersion: o.APIVersion, Kind: o.Kind}]; known {
+	if o.IsNamespace() || o.podKind() != nil {
 		return checkFields(o.node, "")
 	}
 	var kinds []string
-	for known := range podPaths {
-		if strings.EqualFold(o.APIVersion, known.APIVersion) {
-			kinds = append(kinds, known.Kind)
+	for _, known := range kube.Kinds {
+		if strings.EqualFold(o.APIVersion, known.APIVersion()) {
+			kinds = append(kinds, known.Name)
 		}
 	}
 	slices.Sort(kinds)

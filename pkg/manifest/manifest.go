@@ -103,17 +103,9 @@ func (o *Object) String() string {
 	return o.Kind + "/" + o.Name
 }
 
-// Group returns the API group, which is empty for the core one.
-func (o *Object) Group() string {
-	if group, _, found := strings.Cut(o.APIVersion, "/"); found {
-		return group
-	}
-	return ""
-}
-
 // IsNamespace reports whether the object is a Namespace.
 func (o *Object) IsNamespace() bool {
-	return o.Kind == "Namespace" && o.Group() == ""
+	return o.Kind == "Namespace" && !strings.Contains(o.APIVersion, "/")
 }
 
 // Labels returns the object's labels, each value as it was typed.

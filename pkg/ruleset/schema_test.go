@@ -67,7 +67,7 @@ func TestSchemaOffersEveryChoice(t *testing.T) {
 	assertChoices(t, Presets(), rule.Properties["topologyPolicy"])
 	assertChoices(t, replaceable, rule.Properties["replace"])
 	assertChoices(t, targets, rule.Properties["target"])
-	assertChoices(t, kinds, plain(rule.Properties["match"]).Properties["kinds"])
+	assertChoices(t, kinds(), plain(rule.Properties["match"]).Properties["kinds"])
 }
 
 func assertChoices[T ~string](t *testing.T, want []T, schema *jsonschema.Schema) {

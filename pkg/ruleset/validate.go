@@ -4,16 +4,25 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
-var (
-	targets = []Target{TargetPods, TargetTemplate}
-	kinds   = []string{"Pod", "Deployment", "StatefulSet", "DaemonSet", "Job", "CronJob", "ReplicaSet", "ReplicationController"}
-)
+var targets = []Target{TargetPods, TargetTemplate}
+
+// kinds are what a match can name: the built-in ones.
+var kinds = sync.OnceValue(func() (names []string) {
+	for _, kind := range kube.Kinds {
+		if !kind.Custom {
+			names = append(names, kind.Name)
+		}
+	}
+	return names
+})
 
 // validator checks a decoded ruleset. It goes back to the node tree only to
 // find where an error is.
@@ -91,7 +100,7 @@ func (v *validator) match(match *Match, at *path) {
 	v.eachOf(match.Application, at.field("application"), v.word)
 	v.eachOf(match.Role, at.field("role"), v.word)
 	v.eachOf(match.Instance, at.field("instance"), v.word)
-	v.eachOf(match.Kinds, at.field("kinds"), func(kind string, at *path) { checkChoice(v, kind, kinds, at) })
+	v.eachOf(match.Kinds, at.field("kinds"), func(kind string, at *path) { checkChoice(v, kind, kinds(), at) })
 	v.eachOf(match.Namespaces, at.field("namespaces"), v.namespacePattern)
 	v.selector(match.Selector, at.field("selector"))
 	v.selector(match.NamespaceSelector, at.field("namespaceSelector"))

@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -47,9 +49,9 @@ func neverMatches(match ruleset.Match) []finding {
 	}
 	requirements := requirementsOf(match.NamespaceSelector)
 	if len(match.Namespaces) > 0 && !strings.Contains(strings.Join(match.Namespaces, ""), "*") {
-		requirements = append(requirements, requirement{corev1.LabelMetadataName, metav1.LabelSelectorOpIn, match.Namespaces})
+		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: corev1.LabelMetadataName, Operator: corev1.NodeSelectorOpIn, Values: match.Namespaces})
 	}
-	notSystem := requirement{corev1.LabelMetadataName, metav1.LabelSelectorOpNotIn, []string{metav1.NamespaceSystem}}
+	notSystem := corev1.NodeSelectorRequirement{Key: corev1.LabelMetadataName, Operator: corev1.NodeSelectorOpNotIn, Values: []string{metav1.NamespaceSystem}}
 	if key, found := contradiction(requirements); found {
 		findings = append(findings, finding{".match.namespaceSelector",
 			fmt.Sprintf("can never match: no namespace meets all the conditions on %s; remove one", key)})
@@ -89,7 +91,7 @@ func doesNothing(rule ruleset.Rule) []finding {
 }
 
 func spreadsDaemonSets(rule ruleset.Rule) []finding {
-	if len(rule.TopologyPolicy) == 0 || !slices.Equal(rule.Match.Kinds, []string{"DaemonSet"}) {
+	if len(rule.TopologyPolicy) == 0 || !slices.Equal(rule.Match.Kinds, []string{kube.KindDaemonSet}) {
 		return nil
 	}
 	return []finding{{".topologyPolicy", "never applies: each pod of a DaemonSet has only one node to go to; remove it"}}
@@ -105,15 +107,29 @@ func fitsNoNode(placement ruleset.Placement) []finding {
 		if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
 			continue
 		}
-		requirements := requirementsOf(&metav1.LabelSelector{MatchLabels: placement.NodeSelector})
-		for _, r := range term.MatchExpressions {
-			requirements = append(requirements, requirement{r.Key, metav1.LabelSelectorOperator(r.Operator), r.Values})
-		}
-		key, found := contradiction(requirements)
+		key, found := contradiction(append(requirementsOf(&metav1.LabelSelector{MatchLabels: placement.NodeSelector}), term.MatchExpressions...))
 		if !found {
 			return nil
 		}
 		problem = fmt.Sprintf("the conditions on %s, nodeSelector included, contradict each other; remove one", key)
 	}
 	return []finding{{".affinity.nodeAffinity", "no node can fit: " + problem}}
+}
+
+// requirementsOf words a label selector as a node's, whose operators are a superset.
+func requirementsOf(selector *metav1.LabelSelector) (requirements []corev1.NodeSelectorRequirement) {
+	if selector == nil {
+		return nil
+	}
+	for key, value := range selector.MatchLabels {
+		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}})
+	}
+	for _, r := range selector.MatchExpressions {
+		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: r.Key, Operator: corev1.NodeSelectorOperator(r.Operator), Values: r.Values})
+	}
+	return requirements
+}
+
+func contradiction(requirements []corev1.NodeSelectorRequirement) (key string, found bool) {
+	return scheduling.TermOf(&corev1.NodeSelectorTerm{MatchExpressions: requirements}).Contradiction()
 }
