@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // AuditReport is how a cluster's pods differ from today's rules.
@@ -28,109 +30,97 @@ type Finding struct {
 	Breaches []Breach `json:"breaches"`
 	// Zones counts its pods in each zone that has one, or could.
 	Zones  []Domain `json:"zones"`
-	Remedy string   `json:"remedy"`
+	Remedy Remedy   `json:"remedy"`
 
-	pods    []int
-	zoneKey string
-	fit     *nodeFit
-	// managed is set if an operator compares its template; stalls, if a rolling
-	// update would find no node for its first pod.
-	managed, stalls bool
-	// misfits counts the pods that would find no node if all were made again.
-	misfits int
+	pods []*simulate.Pod
+	// intended is the decision for its first pod.
+	intended *decision
+	// stranded counts the pods that would find no node if all were made again.
+	stranded int
 }
 
 // Audit finds the pods that would be placed otherwise if made today, and the
 // groups that break a hard preset. Of templates it looks only at DaemonSets'.
-func Audit(ctx context.Context, snapshot *Snapshot, rules *Rules) (*AuditReport, error) {
-	report := &AuditReport{Findings: []*Finding{}}
-	nodes := newNodeIndex(snapshot.Nodes)
-	for _, subjects := range snapshot.namespaces() {
-		a := auditor{
-			facts: snapshot.Facts, layout: newLayout(nodes, subjects),
-			rules: rules, findings: map[Workload]*Finding{}, findingOf: make([]*Finding, len(subjects)), checked: map[group]bool{},
-		}
-		if err := a.auditAll(ctx); err != nil {
-			return nil, err
-		}
-		for _, f := range a.findings {
-			report.Workloads++
-			report.Pods += len(f.pods)
-			if len(f.Missed)+len(f.Outdated)+len(f.Breaches) > 0 {
-				if err := a.tryRollout(ctx, f); err != nil {
-					return nil, err
-				}
-				f.Zones, f.Remedy = a.census(f.zoneKey, f.pods, f.fit.usable).domains(true), f.remedy()
-				report.Findings = append(report.Findings, f)
-			}
-		}
+func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy) (*AuditReport, error) {
+	a := auditor{
+		simulation: newSimulation(snapshot), rules: &decider{policy: policy, facts: snapshot.Facts},
+		findings: map[Workload]*Finding{}, findingOf: map[*simulate.Pod]*Finding{}, checked: map[peerGroup]bool{},
 	}
-	slices.SortFunc(report.Findings, func(a, b *Finding) int { return a.compare(b.Workload) })
-	return report, nil
-}
-
-// auditor audits one namespace.
-type auditor struct {
-	facts engine.Facts
-	*layout
-	rules    *Rules
-	judge    judge
-	findings map[Workload]*Finding
-	// findingOf is by position. It is nil for a pod that Berth leaves alone.
-	findingOf []*Finding
-	checked   map[group]bool
-	breaches  []foundBreach
-}
-
-func (a *auditor) auditAll(ctx context.Context) error {
-	for i, s := range a.pods {
-		if s.isPod() || s.Object.Kind == kindDaemonSet {
-			if err := a.audit(ctx, i); err != nil {
-				return err
-			}
+	pods := slices.DeleteFunc(slices.Concat(snapshot.Pods, snapshot.Templates), func(pod *simulate.Pod) bool {
+		return pod.IsTemplate() && pod.Object.Kind != kube.KindDaemonSet
+	})
+	for _, pod := range pods {
+		if err := a.audit(ctx, pod); err != nil {
+			return nil, err
 		}
 	}
 	// A group may span workloads. The one with a pod to move answers for it.
 	for _, b := range a.breaches {
 		f := cmp.Or(a.findingOf[b.move], b.foundIn)
-		f.Breaches = append(f.Breaches, b.Breach)
+		f.Breaches = append(f.Breaches, b)
 	}
-	return a.tryReplacements(ctx)
+	// Pods are made again as in a plan, so that no remedy takes a workload down.
+	pods = slices.DeleteFunc(pods, func(pod *simulate.Pod) bool { return a.findingOf[pod] == nil || !a.findingOf[pod].differs() })
+	if err := a.strand(ctx, a.rules, pods, func(w Workload, _ *simulate.Pod, _ func() simulate.Obstacles) { a.findings[w].stranded++ }); err != nil {
+		return nil, err
+	}
+	return a.report(ctx)
 }
 
-func (a *auditor) audit(ctx context.Context, position int) error {
-	subject := a.pods[position]
+func (f *Finding) differs() bool { return len(f.Missed)+len(f.Outdated) > 0 }
+
+type auditor struct {
+	*simulation
+	rules    *decider
+	findings map[Workload]*Finding
+	// findingOf lacks the pods that Berth leaves alone.
+	findingOf map[*simulate.Pod]*Finding
+	checked   map[peerGroup]bool
+	breaches  []Breach
+}
+
+func (a *auditor) audit(ctx context.Context, pod *simulate.Pod) error {
 	// A bound volume softens a preset for the pod, but the group still breaks it.
-	intended, err := a.judge.decide(ctx, a.rules, boundOnly{a.facts, ""}, subject)
-	if intended.outcome == nil {
+	intended, err := a.rules.decideWith(ctx, pod, boundOnly{a.rules.facts, ""})
+	if intended == nil {
 		return err
 	}
-	f := a.findings[intended.workload]
+	f := a.findings[intended.workloadOf(pod)]
 	if f == nil {
-		f = &Finding{
-			Workload: intended.workload, Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{},
-			zoneKey: zoneKeyOf(intended.presets), fit: a.nodes.fitOf(intended.after),
-		}
-		if f.managed, err = a.isManaged(ctx, subject, intended.owner); err != nil {
-			return err
-		}
+		f = &Finding{Workload: intended.workloadOf(pod), Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{}, intended: intended}
 		a.findings[f.Workload] = f
 	}
-	a.findingOf[position] = f
-	switch diff, err := a.judge.drift(ctx, a.rules, a.facts, subject); {
+	a.findingOf[pod] = f
+	switch diff, err := a.rules.drift(ctx, pod); {
 	case err != nil:
 		return err
 	case diff == nil:
-	case subject.pod().Annotations.Has(engine.AppliedAnnotation):
-		f.Outdated = addChange(f.Outdated, subject, *diff)
+	case pod.Template().Annotations.Has(engine.AppliedAnnotation):
+		f.Outdated = addChange(f.Outdated, pod, *diff)
 	default:
-		f.Missed = addChange(f.Missed, subject, *diff)
+		f.Missed = addChange(f.Missed, pod, *diff)
 	}
-	if !subject.isPod() {
+	if pod.IsTemplate() {
 		return nil
 	}
-	f.pods = append(f.pods, position)
-	return a.checkPresets(ctx, f, subject, intended.outcome)
+	f.pods = append(f.pods, pod)
+	return a.checkPresets(ctx, f, pod, intended)
+}
+
+func (a *auditor) report(ctx context.Context) (_ *AuditReport, err error) {
+	report := &AuditReport{Findings: []*Finding{}, Workloads: len(a.findings)}
+	for _, f := range a.findings {
+		if report.Pods += len(f.pods); !f.differs() && len(f.Breaches) == 0 {
+			continue
+		}
+		if f.Remedy, err = a.remedy(ctx, f); err != nil {
+			return nil, err
+		}
+		f.Zones = domainsOf(a.Census(zoneKeyOf(f.intended.Presets), f.pods, f.intended.after), true)
+		report.Findings = append(report.Findings, f)
+	}
+	slices.SortFunc(report.Findings, func(a, b *Finding) int { return a.Compare(b.Workload) })
+	return report, nil
 }
 
 func zoneKeyOf(presets []engine.PresetInForce) string {

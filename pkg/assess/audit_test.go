@@ -25,11 +25,11 @@ func TestAuditTellsMissedFromOutdated(t *testing.T) {
 	findings := w.audit(today)
 	require.Len(t, findings, 1)
 	f, ssd := findings[0], []Value{{"nodeSelector", "disk=ssd"}}
-	assert.Equal(t, Workload{"shop", "StatefulSet", "db"}, f.Workload)
+	assert.Equal(t, Workload{Namespace: "shop", Kind: "StatefulSet", Name: "db"}, f.Workload)
 	assert.Equal(t, []Change{{[]string{"db-1", "db-2"}, Diff{Removed: []Value{}, Added: ssd}}}, f.Missed)
 	assert.Equal(t, []Change{{[]string{"db-3"}, Diff{Removed: []Value{{"nodeSelector", "zone=a"}}, Added: ssd}}}, f.Outdated)
 	assert.Equal(t, []Domain{{"a", 3}, {"b", 0}}, f.Zones)
-	assert.Contains(t, f.Remedy, "kubectl delete pod -n shop db-1")
+	assert.Contains(t, f.Remedy.String(), "kubectl delete pod -n shop db-1")
 }
 
 func TestAuditPassesARightlyPlacedPod(t *testing.T) {
@@ -131,7 +131,7 @@ func TestAuditFindsBrokenPresets(t *testing.T) {
 		var got string
 		for _, f := range w.audit(policy) {
 			require.Len(t, f.Breaches, 1, "%+v", test)
-			got += f.Breaches[0].Detail
+			got += f.Breaches[0].Detail.String()
 		}
 		assert.Equal(t, test.want, got, "%+v", test)
 	}
@@ -149,9 +149,9 @@ func TestTheRemedyMindsVolumes(t *testing.T) {
 	policy := w.policy("topologyPolicy: spreadAcrossZones")
 	w.runSet(policy, "db", "", "a1 a1")
 	w.bind("db-1", "a")
-	assert.Contains(t, w.audit(policy)[0].Remedy, "kubectl delete pod -n shop db-0")
+	assert.Contains(t, w.audit(policy)[0].Remedy.String(), "kubectl delete pod -n shop db-0")
 	w.bind("db-0", "a")
-	assert.Contains(t, w.audit(policy)[0].Remedy, "its volume ties db-1")
+	assert.Contains(t, w.audit(policy)[0].Remedy.String(), "its volume ties db-1")
 }
 
 func TestNoRemedyReplacesAPodThatWouldFitNoNode(t *testing.T) {
@@ -159,12 +159,12 @@ func TestNoRemedyReplacesAPodThatWouldFitNoNode(t *testing.T) {
 	w.runSet(w.policy(), "db", "", "a1 a1")
 	w.bind("db-0", "a")
 	w.bind("db-1", "a")
-	assert.Contains(t, w.audit(w.policy("topologyPolicy: spreadAcrossZones, enforce: true"))[0].Remedy, "yet, since 1 of 2 would then fit no node")
-	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: hdd}"))[0].Remedy, "yet, since they would then fit no node")
-	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: ssd}"))[0].Remedy, "kubectl delete pod")
+	assert.Contains(t, w.audit(w.policy("topologyPolicy: spreadAcrossZones, enforce: true"))[0].Remedy.String(), "yet, since 1 of 2 would then fit no node")
+	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: hdd}"))[0].Remedy.String(), "yet, since they would then fit no node")
+	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: ssd}"))[0].Remedy.String(), "kubectl delete pod")
 
 	w.objects = []runtime.Object{&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}}}
-	assert.Contains(t, w.audit(w.policy("match: {kinds: DaemonSet}, nodeSelector: {disk: hdd}"))[0].Remedy, "since they would then fit no node")
+	assert.Contains(t, w.audit(w.policy("match: {kinds: DaemonSet}, nodeSelector: {disk: hdd}"))[0].Remedy.String(), "since they would then fit no node")
 }
 
 func TestASharedBreachGoesToTheWorkloadWithAPodToMove(t *testing.T) {
@@ -209,7 +209,7 @@ func TestEqualPodsWithNoOwnerAreEachReported(t *testing.T) {
 	}
 	findings := w.audit(w.policy("nodeSelector: {zone: a}"))
 	require.Len(t, findings, 2)
-	assert.Equal(t, Workload{"shop", "Pod", "db-1"}, findings[1].Workload)
+	assert.Equal(t, Workload{Namespace: "shop", Kind: "Pod", Name: "db-1"}, findings[1].Workload)
 }
 
 func TestADaemonSetThatAnOperatorManagesOwesOnlyEnforcedRules(t *testing.T) {
@@ -231,6 +231,6 @@ func TestOnlyADeploymentThatNoOperatorComparesIsRestarted(t *testing.T) {
 		pod := w.run(w.policy(), w.replica("db", 0, ""), "a1")
 		pod.Labels["application"], pod.Labels["pod-template-hash"] = application, "1"
 		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "ReplicaSet", "db-1"
-		assert.Contains(t, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy, want)
+		assert.Contains(t, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy.String(), want)
 	}
 }

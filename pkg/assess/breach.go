@@ -10,6 +10,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // Breach is a group of peers whose real spread breaks a hard preset.
@@ -18,13 +19,16 @@ type Breach struct {
 	Source      string         `json:"source"`
 	TopologyKey string         `json:"topologyKey"`
 	Peers       string         `json:"peers"`
-	Detail      string         `json:"detail"`
+	Detail      Imbalance      `json:"detail"`
 	// Domains counts the peers. For a node preset it leaves out empty nodes.
 	Domains []Domain `json:"domains"`
 	// Move is a pod whose replacement would help, and Tied says that a volume
 	// would bring it back to where it is.
 	Move string `json:"move"`
 	Tied bool   `json:"tied"`
+
+	foundIn *Finding
+	move    *simulate.Pod
 }
 
 // Domain is a zone or a node, and the pods in it.
@@ -33,53 +37,64 @@ type Domain struct {
 	Pods int    `json:"pods"`
 }
 
-// foundBreach waits until every pod has its finding.
-type foundBreach struct {
-	Breach
-	foundIn *Finding
-	// move is the position of Move.
-	move int
+// Imbalance is how a group's pods stand, in the terms of one preset.
+type Imbalance struct {
+	Preset  ruleset.Preset
+	Fullest Domain
+	// Least is the size of the emptiest domain, and Occupied how many have a pod.
+	Least, Occupied, MaxSkew int
 }
 
-type group struct {
-	preset             ruleset.Preset
-	topologyKey, peers string
+func (i Imbalance) String() string {
+	switch i.Preset {
+	case ruleset.SingleZone:
+		return fmt.Sprintf("the pods are in %d zones", i.Occupied)
+	case ruleset.OnePerNode:
+		return fmt.Sprintf("%d pods share %s", i.Fullest.Pods, i.Fullest.Name)
+	default:
+		return fmt.Sprintf("%s has %d pods and another has %d, and maxSkew is %d", i.Fullest.Name, i.Fullest.Pods, i.Least, i.MaxSkew)
+	}
 }
 
-func (a *auditor) checkPresets(ctx context.Context, f *Finding, subject *Subject, o *outcome) error {
-	for _, p := range o.presets {
+// MarshalText makes it a sentence in JSON.
+func (i Imbalance) MarshalText() ([]byte, error) { return []byte(i.String()), nil }
+
+type peerGroup struct {
+	preset                        ruleset.Preset
+	namespace, topologyKey, peers string
+}
+
+func (a *auditor) checkPresets(ctx context.Context, f *Finding, pod *simulate.Pod, intended *decision) error {
+	for _, p := range intended.Presets {
 		if !preset.Hard(p.Form) || p.Overridden {
 			continue
 		}
-		peers, twinKey := wholeGroup(p.Peers, subject.Object.Labels)
-		g := group{p.Form, p.TopologyKey, selectorText(peers)}
+		peers, twinKey := wholeGroup(p.Peers, pod.Object.Labels)
+		g := peerGroup{p.Form, f.Namespace, p.TopologyKey, selectorText(peers)}
 		if a.checked[g] {
 			continue
 		}
 		a.checked[g] = true
-		members := a.members(peers, twinKey)
-		if len(members) < 2 {
+		census := a.Census(p.TopologyKey, withoutTwins(a.Select(f.Namespace, peers), twinKey), intended.after)
+		imbalance, surplus := surplusOf(&census, &p)
+		if len(surplus) == 0 {
 			continue
 		}
-		c := a.census(p.TopologyKey, members, a.nodes.fitOf(o.after).usable)
-		detail, surplus := c.breach(&p)
-		if detail == "" {
-			continue
+		b := Breach{
+			Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: imbalance,
+			Domains: domainsOf(census, p.Form.ZoneLevel()), foundIn: f,
 		}
-		breach := foundBreach{foundIn: f, Breach: Breach{
-			Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: detail, Domains: c.domains(p.Form.ZoneLevel()),
-		}}
 		// A pod with no volume is the easiest to move.
-		for _, position := range slices.Backward(surplus) {
-			volumes, err := a.nodes.volumeFilters(ctx, a.facts, a.pods[position])
+		for _, peer := range slices.Backward(surplus) {
+			r, err := a.NewReplacement(ctx, peer, peer.Labels, nil)
 			if err != nil {
 				return err
 			}
-			if tied := c.confines(passing(a.nodes.every, volumes)) && len(volumes) > 0; breach.Move == "" || breach.Tied && !tied {
-				breach.move, breach.Move, breach.Tied = position, a.pods[position].Object.Name, tied
+			if tied := a.Tied(r, p.TopologyKey); b.move == nil || b.Tied && !tied {
+				b.move, b.Move, b.Tied = peer, peer.Object.Name, tied
 			}
 		}
-		a.breaches = append(a.breaches, breach)
+		a.breaches = append(a.breaches, b)
 	}
 	return nil
 }
@@ -93,104 +108,56 @@ func wholeGroup(peers kube.Selector, labels kube.Labels) (_ kube.Selector, twinK
 	return peers, ""
 }
 
-// members returns the peers that have a node, twins counting as one.
-func (a *auditor) members(peers kube.Selector, twinKey string) []int {
-	var members []int
+func withoutTwins(pods []*simulate.Pod, twinKey string) []*simulate.Pod {
 	seen := map[string]bool{}
-	for position := range a.selected(peers) {
-		twin, hasTwin := a.pods[position].labels.Lookup(twinKey)
-		if a.nodeOf[position] != noNode && (!hasTwin || !seen[twin]) {
-			members, seen[twin] = append(members, position), true
-		}
-	}
-	return members
+	return slices.DeleteFunc(pods, func(pod *simulate.Pod) bool {
+		twin, hasTwin := pod.Labels.Lookup(twinKey)
+		repeated := hasTwin && seen[twin]
+		seen[twin] = true
+		return repeated
+	})
 }
 
-// census is where some pods are, among the domains of one key.
-type census struct {
-	*topology
-	pods map[int][]int
-	// open marks the domains that a new pod could go to.
-	open      []bool
-	openCount int
-}
-
-func (l *layout) census(topologyKey string, pods []int, usable nodeSet) *census {
-	c := &census{topology: l.nodes.topology(topologyKey), pods: map[int][]int{}}
-	c.open, c.openCount = c.domainsOf(usable)
-	for _, position := range pods {
-		if node := l.nodeOf[position]; c.labelled.has(node) {
-			c.pods[c.domainOf[node]] = append(c.pods[c.domainOf[node]], position)
-		}
-	}
-	return c
-}
-
-func (c *census) confines(nodes nodeSet) bool {
-	_, domains := c.domainsOf(nodes)
-	return domains <= 1
-}
-
-func (c *census) domains(withEmpty bool) []Domain {
+func domainsOf(census simulate.Census, withEmpty bool) []Domain {
 	domains := []Domain{}
-	for domain, name := range c.names {
-		if pods := len(c.pods[domain]); pods > 0 || withEmpty && c.open[domain] {
-			domains = append(domains, Domain{name, pods})
+	for _, d := range census.Occupied {
+		domains = append(domains, Domain{d.Name, len(d.Pods)})
+	}
+	if withEmpty {
+		for _, name := range census.OpenNames() {
+			domains = append(domains, Domain{Name: name})
 		}
 	}
-	slices.SortFunc(domains, func(a, b Domain) int { return strings.Compare(a.Name, b.Name) })
-	return domains
+	slices.SortStableFunc(domains, func(a, b Domain) int { return strings.Compare(a.Name, b.Name) })
+	return slices.CompactFunc(domains, func(a, b Domain) bool { return a.Name == b.Name })
 }
 
-// extremes returns the fullest of the domains that count, and the size of the
-// emptiest of those that are occupied.
-func (c *census) extremes(counts func(domain int) bool) (fullest, least, occupied int) {
-	fullest = noDomain
-	for domain, pods := range c.pods {
-		if !counts(domain) {
-			continue
-		}
-		if most := len(c.pods[fullest]); len(pods) > most || len(pods) == most && domain < fullest {
-			fullest = domain
-		}
-		if occupied++; occupied == 1 || len(pods) < least {
-			least = len(pods)
-		}
+// surplusOf returns the pods that are too many for a preset where they are, if any.
+func surplusOf(census *simulate.Census, p *engine.PresetInForce) (_ Imbalance, surplus []*simulate.Pod) {
+	domains, spreads := census.Occupied, p.Form == ruleset.SpreadAcrossZones || p.Form == ruleset.SpreadAcrossNodes
+	if spreads {
+		// A zone that is tainted or lost is no fault of the group's.
+		domains = slices.DeleteFunc(slices.Clone(domains), func(d simulate.Domain) bool { return !d.Open })
 	}
-	return fullest, least, occupied
-}
-
-// breach says how the pods break a preset, if they do, and which are too many.
-func (c *census) breach(p *engine.PresetInForce) (detail string, surplus []int) {
-	fullest, _, occupied := c.extremes(func(int) bool { return true })
+	if len(domains) == 0 {
+		return Imbalance{}, nil
+	}
+	bySize := func(a, b simulate.Domain) int { return len(a.Pods) - len(b.Pods) }
+	fullest := slices.MaxFunc(domains, bySize)
+	i := Imbalance{Preset: p.Form, Fullest: Domain{fullest.Name, len(fullest.Pods)}, Occupied: len(domains), MaxSkew: int(p.MaxSkew)}
+	if len(domains) >= census.OpenCount() {
+		i.Least = len(slices.MinFunc(domains, bySize).Pods)
+	}
 	switch {
-	case p.Form == ruleset.SingleZone && occupied > 1:
-		for domain, pods := range c.pods {
-			if domain != fullest {
-				surplus = append(surplus, pods...)
+	case p.Form == ruleset.SingleZone:
+		for _, d := range domains {
+			if d.Name != fullest.Name {
+				surplus = append(surplus, d.Pods...)
 			}
 		}
-		slices.Sort(surplus)
-		return fmt.Sprintf("the pods are in %d zones", occupied), surplus
-	case p.Form == ruleset.OnePerNode && len(c.pods[fullest]) > 1:
-		return fmt.Sprintf("%d pods share %s", len(c.pods[fullest]), c.names[fullest]), c.pods[fullest]
-	case p.Form == ruleset.SpreadAcrossZones || p.Form == ruleset.SpreadAcrossNodes:
-		return c.skew(p)
-	default:
-		return "", nil
+		slices.SortFunc(surplus, func(a, b *simulate.Pod) int { return a.Ref().Compare(b.Ref()) })
+	case spreads && i.Fullest.Pods-i.Least > i.MaxSkew, !spreads && i.Fullest.Pods > 1:
+		surplus = fullest.Pods
 	}
-}
-
-// skew looks only at the domains that a new pod could go to: a zone that is
-// tainted or lost is no fault of the group's.
-func (c *census) skew(p *engine.PresetInForce) (detail string, surplus []int) {
-	fullest, least, occupied := c.extremes(func(domain int) bool { return c.open[domain] })
-	if occupied < c.openCount {
-		least = 0
-	}
-	most := len(c.pods[fullest])
-	if most-least <= int(p.MaxSkew) {
-		return "", nil
-	}
-	return fmt.Sprintf("%s has %d pods and another has %d, and maxSkew is %d", c.names[fullest], most, least, p.MaxSkew), c.pods[fullest]
+	return i, surplus
 }

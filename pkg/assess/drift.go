@@ -4,43 +4,44 @@ import (
 	"context"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
-// Drift returns how a stored pod differs from the rules, or nil if it is rightly placed.
-func Drift(ctx context.Context, rules *Rules, facts engine.Facts, pod *Subject) (*Diff, error) {
-	return new(judge).drift(ctx, rules, facts, pod)
-}
-
-// drift accepts the fields that today's rules give with the facts of now, or
-// with those that may have held when the pod was admitted.
-func (j *judge) drift(ctx context.Context, rules *Rules, now engine.Facts, subject *Subject) (*Diff, error) {
-	subjects := []*Subject{subject}
-	if len(subject.LaterLabels) > 0 {
-		other := *subject
-		other.Object = new(*subject.Object)
-		if other.Object.Labels = subject.labels; !subject.isOwned() {
-			other.Object.Labels = subject.labelsAtBirth()
-		}
-		subjects = append(subjects, &other)
+// drift returns how a stored pod differs from the rules, or nil if it is rightly placed. It accepts the fields
+// that they give with the facts of now, or with those that may have held when the pod was admitted.
+func (d *decider) drift(ctx context.Context, pod *simulate.Pod) (*Diff, error) {
+	forms := []*simulate.Pod{pod}
+	if len(pod.LaterLabels) > 0 && pod.HasController() {
+		forms = append(forms, pod.WithLabels(pod.Labels))
+	} else if len(pod.LaterLabels) > 0 {
+		forms = append(forms, pod.WithLabels(pod.LabelsAtBirth()))
 	}
-	facts := []engine.Facts{boundOnly{now, ""}, now}
-	if claims := subject.pod().Spec.Claims; len(claims) > 1 {
+	facts := []engine.Facts{boundOnly{d.facts, ""}, d.facts}
+	if claims := pod.Template().Spec.Claims; len(claims) > 1 {
 		for _, claim := range claims[:min(len(claims), maxClaimsTried)] {
-			facts = append(facts, boundOnly{now, claim})
+			facts = append(facts, boundOnly{d.facts, claim})
 		}
 	}
-	for _, s := range subjects {
+	for _, form := range forms {
 		for _, then := range facts {
-			if v, err := j.decide(ctx, rules, then, s); v.outcome == nil || j.diff(v.stored, v.after).isEmpty() {
+			if made, err := d.decideWith(ctx, form, then); made == nil || made.drift().isEmpty() {
 				return nil, err
 			}
 		}
 	}
-	today, err := j.decide(ctx, rules, now, subject)
+	today, err := d.decide(ctx, pod)
 	if err != nil {
 		return nil, err
 	}
-	return new(j.diff(today.stored, today.after)), nil
+	return today.drift(), nil
+}
+
+// drift returns the way from the stored fields to the decided ones.
+func (d *decision) drift() *Diff {
+	if d.diff == nil {
+		d.diff = new(diffOf(d.before, d.after))
+	}
+	return d.diff
 }
 
 const maxClaimsTried = 8

@@ -1,10 +1,13 @@
 package assess
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // PlanReport is what other rules would do, as each pod is made again.
@@ -29,6 +32,9 @@ type Effect struct {
 	// Notices are those that the new rules bring.
 	Notices  []engine.Notice `json:"notices,omitempty"`
 	Stranded *Stranding      `json:"stranded,omitempty"`
+
+	// pods holds its template if it has none.
+	pods []*simulate.Pod
 }
 
 // Stranding says which of a workload's pods would stay Pending. Of replicas
@@ -50,23 +56,31 @@ func notSimulated() []string {
 }
 
 // Plan compares the placements of two policies.
-func Plan(ctx context.Context, snapshot *Snapshot, today, proposed *Rules) (*PlanReport, error) {
-	none, err := Compile(nil)
+func Plan(ctx context.Context, snapshot *simulate.Snapshot, today, proposed *engine.Policy) (*PlanReport, error) {
+	none, err := engine.Compile(nil)
 	if err != nil {
 		return nil, err
 	}
-	report := &PlanReport{Effects: []*Effect{}, NotSimulated: notSimulated()}
-	nodes := newNodeIndex(snapshot.Nodes)
-	for _, subjects := range snapshot.namespaces() {
-		p := planner{facts: snapshot.Facts, nodes: nodes, subjects: subjects, effects: map[Workload]*Effect{}}
-		if err := p.plan(ctx, today, proposed, none); err != nil {
+	p := planner{
+		simulation: newSimulation(snapshot), effects: map[Workload]*Effect{},
+		today: &decider{policy: today, facts: snapshot.Facts}, proposed: &decider{policy: proposed, facts: snapshot.Facts},
+	}
+	for _, pod := range slices.Concat(snapshot.Pods, snapshot.Templates) {
+		if err := p.compare(ctx, pod); err != nil {
 			return nil, err
 		}
-		for _, effect := range p.effects {
-			report.add(effect)
-		}
 	}
-	slices.SortFunc(report.Effects, func(a, b *Effect) int { return a.compare(b.Workload) })
+	if err := p.findStranded(ctx, p.today, &decider{policy: none, facts: snapshot.Facts}); err != nil {
+		return nil, err
+	}
+	report := &PlanReport{Effects: []*Effect{}, NotSimulated: notSimulated()}
+	for _, effect := range p.effects {
+		if err := p.findStall(ctx, effect); err != nil {
+			return nil, err
+		}
+		report.add(effect)
+	}
+	slices.SortFunc(report.Effects, func(a, b *Effect) int { return a.Compare(b.Workload) })
 	return report, nil
 }
 
@@ -84,110 +98,94 @@ func (r *PlanReport) add(effect *Effect) {
 	}
 }
 
-// planner plans for one namespace.
 type planner struct {
-	facts    engine.Facts
-	nodes    *nodeIndex
-	subjects []*Subject
-	judge    judge
-	effects  map[Workload]*Effect
-}
-
-func (p *planner) plan(ctx context.Context, today, proposed, none *Rules) error {
-	demands := make([]demand, len(p.subjects))
-	for i, s := range p.subjects {
-		if !s.isPod() && p.effects[s.workload()] != nil {
-			continue // Its pods speak for it.
-		}
-		is, err := p.judge.decide(ctx, proposed, p.facts, s)
-		if err != nil {
-			return err
-		}
-		was, err := p.judge.decide(ctx, today, p.facts, s)
-		if err != nil {
-			return err
-		}
-		if is.outcome != nil && was.outcome != nil {
-			demands[i] = demandOf(is)
-			p.compare(s, was, is)
-		}
-	}
-
-	l := newLayout(p.nodes, p.subjects)
-	stalled, err := p.stalledRollouts(ctx, l, demands, today, proposed)
-	if err != nil {
-		return err
-	}
-	stranded, err := l.strand(ctx, p.facts, demands)
-	if err != nil {
-		return err
-	}
-	for _, a := range stranded {
-		effect, subject := p.effects[demands[a.position].workload], p.subjects[a.position]
-		if effect.Stranded == nil {
-			effect.Stranded = &Stranding{Pods: []string{}, Anyway: true, Obstacles: l.obstacles(a)}
-		}
-		if subject.isPod() {
-			effect.Stranded.Pods = append(effect.Stranded.Pods, subject.Object.Name)
-		}
-	}
-	for _, effect := range stalled {
-		if effect.Stranded == nil {
-			effect.Notices = append(effect.Notices, stalledRollout)
-		}
-	}
-	if len(stranded) == 0 {
-		return nil
-	}
-	if err := p.blame(ctx, today, demands); err != nil {
-		return err
-	}
-	return p.blame(ctx, none, demands)
+	*simulation
+	today, proposed *decider
+	diffs           recent[[2]*decision, Diff]
+	effects         map[Workload]*Effect
+	// pods holds those of all the effects, in the snapshot's order.
+	pods []*simulate.Pod
 }
 
 // maxNotices bounds a workload's notices, which may name each pod's volume.
 const maxNotices = 5
 
-func (p *planner) compare(subject *Subject, was, is verdict) {
-	effect := p.effects[is.workload]
-	if effect == nil {
-		effect = &Effect{Workload: is.workload, Changes: []Change{}}
-		p.effects[is.workload] = effect
+func (p *planner) compare(ctx context.Context, pod *simulate.Pod) error {
+	if pod.IsTemplate() && p.effects[pod.Ref()] != nil {
+		return nil // Its pods speak for it.
 	}
-	if subject.isPod() {
+	is, err := p.proposed.decide(ctx, pod)
+	if is == nil {
+		return err
+	}
+	was, err := p.today.decide(ctx, pod)
+	if was == nil {
+		return err
+	}
+	effect := p.effects[is.workloadOf(pod)]
+	if effect == nil {
+		effect = &Effect{Workload: is.workloadOf(pod), Changes: []Change{}}
+		p.effects[effect.Workload] = effect
+	}
+	if effect.pods, p.pods = append(effect.pods, pod), append(p.pods, pod); !pod.IsTemplate() {
 		effect.Pods++
 	}
-	if diff := p.judge.diff(was.after, is.after); !diff.isEmpty() {
-		effect.Changes = addChange(effect.Changes, subject, diff)
+	diff, known := p.diffs[[2]*decision{was, is}]
+	if !known {
+		diff = diffOf(was.after, is.after)
+		p.diffs.put([2]*decision{was, is}, diff)
 	}
-	for _, notice := range is.notices {
-		if len(effect.Notices) < maxNotices && !slices.Contains(was.notices, notice) && !slices.Contains(effect.Notices, notice) {
+	if !diff.isEmpty() {
+		effect.Changes = addChange(effect.Changes, pod, diff)
+	}
+	for _, notice := range is.Notices {
+		if len(effect.Notices) < maxNotices && !slices.Contains(was.Notices, notice) && !slices.Contains(effect.Notices, notice) {
 			effect.Notices = append(effect.Notices, notice)
 		}
 	}
+	return nil
 }
 
-// blame clears Anyway for each workload that other rules would strand less.
-func (p *planner) blame(ctx context.Context, other *Rules, proposed []demand) error {
-	demands := make([]demand, len(proposed))
-	for i, d := range proposed {
-		if effect := p.effects[d.workload]; effect != nil && effect.Stranded != nil && effect.Stranded.Anyway {
-			v, err := p.judge.decide(ctx, other, p.facts, p.subjects[i])
-			if err != nil {
-				return err
+// findStranded leaves Anyway set for each workload that the other rules strand no less.
+func (p *planner) findStranded(ctx context.Context, others ...*decider) error {
+	err := p.strand(ctx, p.proposed, p.pods, func(workload Workload, pod *simulate.Pod, obstacles func() simulate.Obstacles) {
+		effect := p.effects[workload]
+		if effect.Stranded == nil {
+			effect.Stranded = &Stranding{Pods: []string{}, Anyway: true, Obstacles: obstaclesOf(obstacles())}
+		}
+		if !pod.IsTemplate() {
+			effect.Stranded.Pods = append(effect.Stranded.Pods, pod.Object.Name)
+		}
+	})
+	for _, other := range others {
+		var pods []*simulate.Pod
+		for _, workload := range slices.SortedFunc(maps.Keys(p.effects), Workload.Compare) {
+			if effect := p.effects[workload]; effect.Stranded != nil && effect.Stranded.Anyway {
+				pods = append(pods, effect.pods...)
 			}
-			demands[i] = demandOf(v)
+		}
+		counts := map[Workload]int{}
+		err = cmp.Or(err, p.strand(ctx, other, pods, func(workload Workload, _ *simulate.Pod, _ func() simulate.Obstacles) { counts[workload]++ }))
+		for workload, effect := range p.effects {
+			if s := effect.Stranded; s != nil && counts[workload] < max(len(s.Pods), 1) {
+				s.Anyway = false
+			}
 		}
 	}
-	stranded, err := newLayout(p.nodes, p.subjects).strand(ctx, p.facts, demands)
-	counts := map[Workload]int{}
-	for _, a := range stranded {
-		counts[demands[a.position].workload]++
+	return err
+}
+
+// findStall warns if the proposed rules stall a changed workload's next rollout, and today's do not.
+func (p *planner) findStall(ctx context.Context, effect *Effect) error {
+	if effect.Pods == 0 || len(effect.Changes) == 0 || effect.Stranded != nil {
+		return nil
 	}
-	for workload, effect := range p.effects {
-		if s := effect.Stranded; s != nil && counts[workload] < max(len(s.Pods), 1) {
-			s.Anyway = false
-		}
+	if stalls, err := p.stalls(ctx, p.proposed, effect.Workload, effect.pods[0]); !stalls {
+		return err
+	}
+	stallsToday, err := p.stalls(ctx, p.today, effect.Workload, effect.pods[0])
+	if !stallsToday {
+		effect.Notices = append(effect.Notices, stalledRollout)
 	}
 	return err
 }

@@ -14,8 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
-
-	"github.com/berth-k8s/berth/pkg/engine"
 )
 
 func strandedPods(report *PlanReport) (pods int) {
@@ -194,7 +192,7 @@ func TestPlanAndAuditFollowADeploymentsStrategy(t *testing.T) {
 		assert.Equal(t, test.stalls, slices.Contains(report.Effects[0].Notices, stalledRollout), "%+v", test)
 		assert.Equal(t, test.stranded, strandedPods(report), "%+v", test)
 		if test.today == "" {
-			restarts := strings.Contains(w.audit(w.policy(test.rule))[0].Remedy, "rollout restart")
+			restarts := strings.Contains(w.audit(w.policy(test.rule))[0].Remedy.String(), "rollout restart")
 			assert.Equal(t, !test.stalls && test.stranded == 0, restarts, "%+v", test)
 		}
 	}
@@ -227,12 +225,7 @@ func TestWhyPendingCountsEachConstraintAlone(t *testing.T) {
 	w.runSet(w.policy("topologyPolicy: onePerNode, peerLabels: [app], nodeSelector: {zone: a, disk: ssd}"), "db", "", "a1 _")
 	w.bind("db-1", "a")
 	snapshot := w.snapshot()
-	decision, err := w.policy().Decide(t.Context(), &engine.Input{Purpose: engine.Preview, Facts: w, Object: snapshot.Subjects[1].Object})
-	require.NoError(t, err)
-	explanation, err := decision.Explain()
-	require.NoError(t, err)
-
-	got, err := WhyPending(t.Context(), snapshot, snapshot.Subjects[1], explanation.Before)
+	got, err := ExplainLive(t.Context(), w.policy(), snapshot, snapshot.Pods[1])
 	require.NoError(t, err)
 	assert.Equal(t, Obstacles{Nodes: 5, Constraints: []Obstacle{
 		{Value{"nodeSelector", "zone=a"}, 2},
@@ -240,5 +233,5 @@ func TestWhyPendingCountsEachConstraintAlone(t *testing.T) {
 		{Value{"taint", "dedicated:NoSchedule"}, 1},
 		{Value{"nodes", "cordoned"}, 1},
 		{Value{"podAntiAffinity.required", "kubernetes.io/hostname, pods app=db"}, 1},
-	}}, got)
+	}}, *got.Pending)
 }

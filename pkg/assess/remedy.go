@@ -9,77 +9,82 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-func (a *auditor) isManaged(ctx context.Context, subject *Subject, owner kube.Reference) (bool, error) {
-	if app := a.rules.catalog.Recognise(subject.pod().Labels); app.Reconciled() {
-		return true, nil
-	}
-	workload, err := a.facts.Workload(ctx, subject.Object.Namespace, owner)
-	return workload != nil && workload.Controller.Name != "", err
+// Action is what would clear a finding.
+type Action uint8
+
+const (
+	// ReplacePods deletes them one at a time, starting with Pod.
+	ReplacePods Action = iota
+	// Restart rolls the workload.
+	Restart
+	// MendFirst warns that replacements would fit no node.
+	MendFirst
+	// Rebuild is for a Pod that its volume holds where it is.
+	Rebuild
+	// Recreate is for a Pod that has no controller.
+	Recreate
+	// AwaitNextRun is for a Job.
+	AwaitNextRun
+)
+
+// Remedy is an action, and what it applies to.
+type Remedy struct {
+	Action   Action
+	Workload Workload
+	Pod      string
+	// Stranded says how many of the workload's Pods would fit no node.
+	Stranded, Pods int
 }
 
-// tryReplacements makes the pods of each finding again, as a plan does, so that
-// no remedy takes a workload down.
-func (a *auditor) tryReplacements(ctx context.Context) error {
-	var demands []demand
-	for i, f := range a.findingOf {
-		if f == nil || len(f.Missed)+len(f.Outdated) == 0 {
-			continue
-		}
-		v, err := a.judge.decide(ctx, a.rules, a.facts, a.pods[i])
-		if err != nil {
-			return err
-		}
-		if demands == nil {
-			demands = make([]demand, len(a.pods))
-		}
-		demands[i] = demandOf(v)
-	}
-	if demands == nil {
-		return nil
-	}
-	stranded, err := newLayout(a.nodes, a.pods).strand(ctx, a.facts, demands)
-	for _, misfit := range stranded {
-		a.findingOf[misfit.position].misfits++
-	}
-	return err
-}
-
-func (a *auditor) tryRollout(ctx context.Context, f *Finding) error {
-	if a.rollouts[f.Workload] != newFirst {
-		return nil
-	}
-	fits, err := a.judge.successorFits(ctx, a.rules, a.facts, a.layout, f.pods[0])
-	f.stalls = !fits
-	return err
-}
-
-// remedy says what would clear the finding. A restart edits the template, which
-// an operator would fight over; but only that reaches a DaemonSet.
-func (f *Finding) remedy() string {
-	if f.misfits > 0 {
-		who := "they"
-		if f.misfits < len(f.pods) {
-			who = fmt.Sprintf("%d of %d", f.misfits, len(f.pods))
-		}
-		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)"
-	}
-	var pod string
+// remedy advises no restart where an operator compares the template, which it
+// would fight over; but only a restart reaches a DaemonSet.
+func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
+	r, tied := Remedy{Workload: f.Workload, Stranded: f.stranded, Pods: len(f.pods)}, false
 	if changes := slices.Concat(f.Missed, f.Outdated); len(changes) > 0 && len(changes[0].Pods) > 0 {
-		pod = changes[0].Pods[0]
+		r.Pod = changes[0].Pods[0]
 	} else if len(f.Breaches) > 0 {
-		breach := f.Breaches[0]
-		if pod = breach.Move; breach.Tied {
-			return fmt.Sprintf("a restart will not help, since its volume ties %s to where it is; rebuild that replica on a new volume", pod)
-		}
+		r.Pod, tied = f.Breaches[0].Move, f.Breaches[0].Tied
 	}
 	switch {
-	case f.Kind == "Deployment" && !f.managed && !f.stalls, f.Kind == kindDaemonSet:
-		return fmt.Sprintf("kubectl rollout restart -n %s %s/%s", f.Namespace, strings.ToLower(f.Kind), f.Name)
-	case f.Kind == "Job", f.Kind == "CronJob":
+	case f.stranded > 0:
+		r.Action = MendFirst
+	case tied:
+		r.Action = Rebuild
+	case f.Kind == kube.KindJob, f.Kind == kube.KindCronJob:
+		r.Action = AwaitNextRun
+	case f.Kind == kube.KindPod:
+		r.Action = Recreate
+	case f.Kind == kube.KindDaemonSet:
+		r.Action = Restart
+	case f.Kind == kube.KindDeployment && !f.intended.Managed:
+		if stalls, err := a.stalls(ctx, a.rules, f.Workload, f.pods[0]); stalls || err != nil {
+			return r, err
+		}
+		r.Action = Restart
+	}
+	return r, nil
+}
+
+func (r Remedy) String() string {
+	switch w := r.Workload; r.Action {
+	case MendFirst:
+		who := "they"
+		if r.Stranded < r.Pods {
+			who = fmt.Sprintf("%d of %d", r.Stranded, r.Pods)
+		}
+		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)"
+	case Rebuild:
+		return fmt.Sprintf("a restart will not help, since its volume ties %s to where it is; rebuild that replica on a new volume", r.Pod)
+	case Restart:
+		return fmt.Sprintf("kubectl rollout restart -n %s %s/%s", w.Namespace, strings.ToLower(w.Kind), w.Name)
+	case AwaitNextRun:
 		return "none is needed for later runs, whose pods get today's rules"
-	case f.Kind == kindPod:
-		return fmt.Sprintf("delete pod %s and create it again from its manifest; no controller will", pod)
+	case Recreate:
+		return fmt.Sprintf("delete pod %s and create it again from its manifest; no controller will", r.Pod)
 	default:
-		return fmt.Sprintf("replace pods one at a time, starting with: kubectl delete pod -n %s %s", f.Namespace, pod)
+		return fmt.Sprintf("replace pods one at a time, starting with: kubectl delete pod -n %s %s", w.Namespace, r.Pod)
 	}
 }
+
+// MarshalText makes it a sentence in JSON.
+func (r Remedy) MarshalText() ([]byte, error) { return []byte(r.String()), nil }

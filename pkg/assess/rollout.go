@@ -4,39 +4,57 @@ import (
 	"context"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
-// rollout is the order in which a workload replaces its pods.
-type rollout uint8
+// simulation tries what would happen as pods are made again.
+type simulation struct {
+	*simulate.Cluster
+	strategies map[Workload]simulate.Strategy
+}
 
-const (
-	// oneByOne ends an old pod before its successor needs a node.
-	oneByOne rollout = iota
-	// newFirst keeps every old pod until a new one runs.
-	newFirst
-	// allAtOnce ends every old pod first.
-	allAtOnce
-)
+func newSimulation(snapshot *simulate.Snapshot) *simulation {
+	s := &simulation{simulate.NewCluster(snapshot), map[Workload]simulate.Strategy{}}
+	for _, template := range snapshot.Templates {
+		s.strategies[template.Ref()] = template.Strategy
+	}
+	return s
+}
 
-func rolloutOf(spec *appsv1.DeploymentSpec) rollout {
-	if spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
-		return allAtOnce
+// strand makes again every pod that is Pending or whose placement changes, and
+// tells of those that find no node. The others stay where they are, and need
+// only have some node that they could go to.
+func (s *simulation) strand(ctx context.Context, rules *decider, pods []*simulate.Pod, stranded func(Workload, *simulate.Pod, func() simulate.Obstacles)) error {
+	var all, moving []*simulate.Replacement
+	workloads, moves := map[*simulate.Replacement]Workload{}, map[*simulate.Replacement]bool{}
+	for _, pod := range pods {
+		made, err := rules.decide(ctx, pod)
+		if err != nil {
+			return err
+		} else if made == nil || pod.Template().Spec.NodeName != "" {
+			continue
+		}
+		r, err := s.NewReplacement(ctx, pod, pod.Labels, made.after)
+		if err != nil {
+			return err
+		}
+		all, workloads[r] = append(all, r), made.workloadOf(pod)
+		if r.Strategy = s.strategies[workloads[r]]; pod.IsPending() || made.changed && !pod.IsTemplate() {
+			moving, moves[r] = append(moving, r), true
+		}
 	}
-	// The API server has checked both values. The default of 25% rounds down to none for three replicas.
-	update, replicas := orZero(spec.Strategy.RollingUpdate), int(orZero(spec.Replicas))
-	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, replicas, false)
-	surge, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, replicas, true)
-	switch {
-	case unavailable == 0 && surge > 0:
-		return newFirst
-	case unavailable > 0 && unavailable >= replicas:
-		return allAtOnce
-	default:
-		return oneByOne
+	defer s.Checkpoint()()
+	s.Replace(moving)
+	for _, r := range all {
+		if moves[r] && !r.Bound() {
+			stranded(workloads[r], r.Pod, func() simulate.Obstacles { return s.Obstacles(r) })
+		} else if !r.Eligible() {
+			stranded(workloads[r], r.Pod, func() simulate.Obstacles { return s.NodeObstacles(r) })
+		}
 	}
+	return nil
 }
 
 var stalledRollout = engine.Notice{
@@ -44,50 +62,18 @@ var stalledRollout = engine.Notice{
 	Message: "a rolling update would stall, as its first new pod fits no node beside the old ones; delete an old pod, or set maxUnavailable to 1",
 }
 
-// stalledRollouts returns the changed workloads whose next rollout the proposed
-// rules stall, and today's do not. No pod of the layout may have moved.
-func (p *planner) stalledRollouts(ctx context.Context, l *layout, demands []demand, today, proposed *Rules) ([]*Effect, error) {
-	var stalled []*Effect
-	tried := map[*Effect]bool{}
-	for i, d := range demands {
-		if l.rollouts[d.workload] != newFirst || !p.subjects[i].isPod() {
-			continue
-		}
-		effect := p.effects[d.workload]
-		if len(effect.Changes) == 0 || tried[effect] {
-			continue
-		}
-		tried[effect] = true
-		if fits, err := p.judge.successorFits(ctx, proposed, p.facts, l, i); err != nil {
-			return nil, err
-		} else if fits {
-			continue
-		}
-		if fitsToday, err := p.judge.successorFits(ctx, today, p.facts, l, i); err != nil {
-			return nil, err
-		} else if fitsToday {
-			stalled = append(stalled, effect)
-		}
+// stalls reports whether a workload starts a new revision's first pod while all
+// the old ones run, and that pod would find no node.
+func (s *simulation) stalls(ctx context.Context, rules *decider, workload Workload, pod *simulate.Pod) (bool, error) {
+	if s.strategies[workload] != simulate.NewFirst {
+		return false, nil
 	}
-	return stalled, nil
-}
-
-// successorFits reports whether a Deployment's pod, made again in a new
-// revision, finds a node while all the old pods run.
-func (j *judge) successorFits(ctx context.Context, rules *Rules, facts engine.Facts, l *layout, pod int) (bool, error) {
-	next := *l.pods[pod]
-	next.Object = new(*next.Object)
 	// Any hash will do that no pod has.
-	next.labels = next.Object.Labels.With(appsv1.DefaultDeploymentUniqueLabelKey, "next")
-	next.Object.Labels = next.labels
-	v, err := j.decide(ctx, rules, facts, &next)
-	if v.outcome == nil {
-		return true, err
-	}
-	a, err := l.newApplicant(ctx, facts, pod, v.after)
-	if err != nil {
+	next := pod.WithLabels(pod.Object.Labels.With(appsv1.DefaultDeploymentUniqueLabelKey, "next"))
+	made, err := rules.decide(ctx, next)
+	if made == nil {
 		return false, err
 	}
-	a.constraints = l.constraintsOf(&next, v.after)
-	return l.choose(a, 0) != noNode, nil
+	r, err := s.NewReplacement(ctx, next, next.Object.Labels, made.after)
+	return err == nil && !s.Fits(r), err
 }

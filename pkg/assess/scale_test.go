@@ -16,6 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 const (
@@ -29,14 +32,14 @@ const (
 // namespace, a fifth of them with bound volumes. It counts the slimming of each
 // pod, but not the making of it. The plan changes every pod.
 func BenchmarkScale(b *testing.B) {
-	commands := map[string]func(*world, *Snapshot, *Rules) (workloads int){
-		"audit": func(_ *world, snapshot *Snapshot, today *Rules) int {
+	commands := map[string]func(*world, *simulate.Snapshot, *engine.Policy) (workloads int){
+		"audit": func(_ *world, snapshot *simulate.Snapshot, today *engine.Policy) int {
 			report, err := Audit(b.Context(), snapshot, today)
 			require.NoError(b, err)
 			require.Empty(b, report.Findings)
 			return report.Workloads
 		},
-		"plan": func(w *world, snapshot *Snapshot, today *Rules) int {
+		"plan": func(w *world, snapshot *simulate.Snapshot, today *engine.Policy) int {
 			report, err := Plan(b.Context(), snapshot, today, w.policy(scaleRule, "topologyPolicy: onePerNode, tolerations: [{key: spot, operator: Exists}]"))
 			require.NoError(b, err)
 			require.Zero(b, report.Stranded)
@@ -62,13 +65,13 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *Snapshot, today *Rules, slimming time.Duration) {
+func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *simulate.Snapshot, today *engine.Policy, slimming time.Duration) {
 	nodes := make([]string, 1000)
 	for i := range nodes {
 		nodes[i] = fmt.Sprintf("%c%d", 'a'+i%5, i)
 	}
 	w = newWorld(b, strings.Join(nodes, " "))
-	today, snapshot = w.policy(scaleRule), &Snapshot{Facts: w, Nodes: w.nodes}
+	today, snapshot = w.policy(scaleRule), &simulate.Snapshot{Facts: w, Nodes: w.nodes}
 	var admitted *corev1.Pod
 	for i := range pods {
 		node, app := nodes[i%len(nodes)], i/replicas
@@ -85,9 +88,7 @@ func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *Snapshot,
 		if len(w.objects) == 250 {
 			start := cpuTime(b)
 			for _, object := range w.objects {
-				subject, err := w.reader.Read(object)
-				require.NoError(b, err)
-				snapshot.Subjects = append(snapshot.Subjects, subject)
+				require.NoError(b, snapshot.Add(object))
 			}
 			slimming, w.objects = slimming+cpuTime(b)-start, nil
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -18,22 +17,23 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // world is a cluster in memory. The real scheduler has its say in e2e/assess.
 type world struct {
 	engine.Offline
 	t       require.TestingT
-	nodes   []kube.Node
+	nodes   []simulate.Node
 	index   *guard.Nodes
 	volumes map[string]*engine.Volume
 	objects []runtime.Object
-	reader  Reader
 }
 
 // newWorld takes nodes as "a1", a zone and a number. "a1!" is tainted, "a1-" cordoned.
 func newWorld(t require.TestingT, nodes string) *world {
 	w := &world{t: t, volumes: map[string]*engine.Volume{}}
+	var all []kube.Node
 	for _, text := range strings.Fields(nodes) {
 		name := strings.TrimRight(text, "!-")
 		node := kube.Node{Name: name, Unschedulable: strings.HasSuffix(text, "-"), Labels: kube.LabelsOf(map[string]string{
@@ -42,9 +42,9 @@ func newWorld(t require.TestingT, nodes string) *world {
 		if strings.HasSuffix(text, "!") {
 			node.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}}
 		}
-		w.nodes = append(w.nodes, node)
+		w.nodes, all = append(w.nodes, simulate.Node{Node: node}), append(all, node)
 	}
-	w.index = guard.NewNodes(w.nodes)
+	w.index = guard.NewNodes(all)
 	return w
 }
 
@@ -61,7 +61,7 @@ func (w *world) bind(claim, zone string) {
 }
 
 // policy takes the bodies of rules, which match every pod unless they say otherwise.
-func (w *world) policy(bodies ...string) *Rules {
+func (w *world) policy(bodies ...string) *engine.Policy {
 	text := "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["
 	for i, body := range bodies {
 		if !strings.Contains(body, "match:") {
@@ -73,7 +73,7 @@ func (w *world) policy(bodies ...string) *Rules {
 	}
 	rulesets, err := ruleset.Parse("rules.yaml", []byte(text+"]"))
 	require.NoError(w.t, err)
-	policy, err := Compile(rulesets)
+	policy, err := engine.Compile(rulesets)
 	require.NoError(w.t, err)
 	return policy
 }
@@ -96,7 +96,7 @@ func (w *world) replica(app string, ordinal int, spec string) *corev1.Pod {
 }
 
 // run admits a pod under a policy, and puts it on a node, or on none for "_".
-func (w *world) run(policy *Rules, pod *corev1.Pod, node string) *corev1.Pod {
+func (w *world) run(policy *engine.Policy, pod *corev1.Pod, node string) *corev1.Pod {
 	data, err := json.Marshal(pod)
 	require.NoError(w.t, err)
 	object, err := kube.ReadObject(data)
@@ -117,7 +117,7 @@ func (w *world) run(policy *Rules, pod *corev1.Pod, node string) *corev1.Pod {
 }
 
 // runSet runs a replica on each of the nodes.
-func (w *world) runSet(policy *Rules, app, spec, nodes string) []*corev1.Pod {
+func (w *world) runSet(policy *engine.Policy, app, spec, nodes string) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for i, node := range strings.Fields(nodes) {
 		pods = append(pods, w.run(policy, w.replica(app, i, spec), node))
@@ -125,26 +125,27 @@ func (w *world) runSet(policy *Rules, app, spec, nodes string) []*corev1.Pod {
 	return pods
 }
 
-func (w *world) snapshot() *Snapshot {
-	snapshot := &Snapshot{Facts: w, Nodes: w.nodes}
+func (w *world) snapshot() *simulate.Snapshot {
+	snapshot := &simulate.Snapshot{Facts: w, Nodes: w.nodes}
 	for _, object := range w.objects {
-		subject, err := w.reader.Read(object.DeepCopyObject())
-		require.NoError(w.t, err)
-		snapshot.Subjects = append(snapshot.Subjects, subject)
+		require.NoError(w.t, snapshot.Add(object.DeepCopyObject()))
 	}
-	require.NoError(w.t, RestoreLabels(snapshot.Subjects, func(kinds ...string) ([]*Subject, error) {
-		return slices.DeleteFunc(slices.Clone(snapshot.Subjects), func(s *Subject) bool { return !slices.Contains(kinds, s.Object.Kind) }), nil
+	require.NoError(w.t, simulate.RestoreLabels(snapshot.Pods, func(_ string, visit func(runtime.Object) error) error {
+		for _, object := range w.objects {
+			require.NoError(w.t, visit(object.DeepCopyObject()))
+		}
+		return nil
 	}))
 	return snapshot
 }
 
-func (w *world) audit(policy *Rules) []*Finding {
+func (w *world) audit(policy *engine.Policy) []*Finding {
 	report, err := Audit(context.Background(), w.snapshot(), policy)
 	require.NoError(w.t, err)
 	return report.Findings
 }
 
-func (w *world) plan(today, proposed *Rules) *PlanReport {
+func (w *world) plan(today, proposed *engine.Policy) *PlanReport {
 	report, err := Plan(context.Background(), w.snapshot(), today, proposed)
 	require.NoError(w.t, err)
 	return report

@@ -6,6 +6,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/assess"
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 func newAuditCommand() *cobra.Command {
@@ -52,11 +54,11 @@ func (c *connection) audit() (*assess.AuditReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	policy, err := assess.Compile(rules.Rulesets())
+	policy, err := engine.Compile(rules.Rulesets())
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := c.snapshot("Pod", "DaemonSet", "Deployment")
+	snapshot, err := c.snapshot(kube.KindPod, kube.KindDaemonSet, kube.KindDeployment)
 	if err != nil {
 		return nil, err
 	}

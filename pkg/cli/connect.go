@@ -10,14 +10,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/cluster"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // clusterFlags are the flags of every command that reads a cluster.
@@ -149,73 +147,29 @@ func (c *connection) readRules() (ruleset.Set, error) {
 	return rules, err
 }
 
-func (c *connection) scan() cluster.Scan {
+func (c *connection) scan(kinds ...string) cluster.Scan {
 	return cluster.Scan{
-		Namespace: c.namespace,
-		Listing:   func(what string) { c.progress.show("Listing " + what) },
+		Namespace: c.namespace, Kinds: kinds,
+		Listing: func(what string) { c.progress.show("Listing " + what) },
 		Forbidden: func(resource string) {
 			c.warn("you may not list %s, so settings on them are left out, and the webhook may decide otherwise", resource)
+		},
+		LabelsLost: func(err error) {
+			c.warn("labels that were overwritten after a pod's creation count as absent: %v", err)
 		},
 	}
 }
 
-// list returns the objects of some kinds, in the connection's namespace.
-func (c *connection) list(kinds ...string) ([]*assess.Subject, error) {
+// snapshot takes one that holds the objects of some kinds.
+func (c *connection) snapshot(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
-	var reader assess.Reader
-	var subjects []*assess.Subject
-	for _, kind := range kinds {
-		count := 0
-		err := c.client.Each(c.ctx, kind, c.namespace, func(stored runtime.Object) error {
-			if count++; count%500 == 1 {
-				c.progress.show(fmt.Sprintf("Listing %ss: %d", kind, count-1))
-			}
-			if c.mode.Excludes(stored.(metav1.Object).GetNamespace()) {
-				return nil
-			}
-			subject, err := reader.Read(stored)
-			if err == nil && !subject.Ended {
-				subjects = append(subjects, subject)
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return subjects, nil
-}
-
-func (c *connection) restoreLabels(subjects ...*assess.Subject) error {
-	err := assess.RestoreLabels(subjects, c.list)
-	if apierrors.IsForbidden(err) {
-		c.warn("labels that were overwritten after a pod's creation count as absent: %v", err)
-		return nil
-	}
-	return err
-}
-
-// snapshot lists the objects of some kinds, and then the facts: in that order,
-// every object's owner and namespace is among them.
-func (c *connection) snapshot(kinds ...string) (*assess.Snapshot, error) {
-	subjects, err := c.list(kinds...)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.restoreLabels(subjects...); err != nil {
-		return nil, err
-	}
-	defer c.progress.clear()
-	facts, err := c.client.Snapshot(c.ctx, c.mode, c.scan())
-	if err != nil {
-		return nil, err
-	}
-	if c.namespace != "" {
-		if namespace, err := facts.Namespace(c.ctx, c.namespace); err == nil && namespace == nil {
+	snapshot, err := c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
+	if err == nil && c.namespace != "" {
+		if namespace, err := snapshot.Facts.Namespace(c.ctx, c.namespace); err == nil && namespace == nil {
 			c.warn("namespace %s does not exist or takes no part; choose another with -n, or all with -A", c.namespace)
 		}
 	}
-	return &assess.Snapshot{Facts: facts, Nodes: facts.NodeList(), Subjects: subjects}, nil
+	return snapshot, err
 }
 
 // scope says where a report looked.

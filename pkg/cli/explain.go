@@ -15,11 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/assess"
-	"github.com/berth-k8s/berth/pkg/cluster"
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/manifest"
-	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 type explainOptions struct {
@@ -66,7 +65,7 @@ With both --rules and -f it uses no cluster.`,
 }
 
 func (o *explainOptions) run(cmd *cobra.Command, args []string) (err error) {
-	var reports []explainReport
+	var reports []*assess.Explanation
 	switch {
 	case len(args) > 0 == (len(o.files) > 0):
 		return usageErrorf("name either a pod or workload, as KIND/NAME, or a file, with -f")
@@ -90,20 +89,22 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) (err error) {
 		if i > 0 {
 			p.blank()
 		}
-		p.explain(&reports[i], o.allMisses)
+		p.explain(reports[i], o.allMisses)
 	}
 	return p.Flush()
 }
 
-// kinds gives each kind's names as kubectl takes them; a plural adds "s".
-var kinds = []struct{ kind, short string }{
-	{"Pod", "po"}, {"Deployment", "deploy"}, {"StatefulSet", "sts"}, {"DaemonSet", "ds"}, {"ReplicaSet", "rs"}, {"Job", "job"}, {"CronJob", "cj"},
+// explainable returns the kinds that explain can read from a cluster.
+func explainable() []kube.Kind {
+	kinds := slices.DeleteFunc(slices.Clone(kube.Kinds), func(k kube.Kind) bool { return !k.Reviewed && k.Name != kube.KindReplicaSet })
+	slices.SortStableFunc(kinds, func(a, b kube.Kind) int { return strings.Compare(a.Resource.Group, b.Resource.Group) })
+	return kinds
 }
 
 func kindNames(suffix string) []string {
 	var names []string
-	for _, k := range kinds {
-		names = append(names, strings.ToLower(k.kind)+suffix)
+	for _, k := range explainable() {
+		names = append(names, strings.ToLower(k.Name)+suffix)
 	}
 	return names
 }
@@ -123,45 +124,44 @@ func parseTarget(args []string) (kind, name string, err error) {
 		return "", "", usageErrorf("%q is not KIND/NAME; name a file with -f", target)
 	}
 	given = strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(given), ".apps"), ".batch")
-	for _, k := range kinds {
-		if given == k.short || strings.TrimSuffix(given, "s") == strings.ToLower(k.kind) {
-			return k.kind, name, nil
+	for _, k := range explainable() {
+		if given != "" && given == k.ShortName || given == k.Resource.Resource || given == strings.ToLower(k.Name) {
+			return k.Name, name, nil
 		}
 	}
 	return "", "", usageErrorf("cannot explain a %q; use one of %s, or name a file with -f", given, strings.Join(kindNames(""), ", "))
 }
 
-// explainer holds what explanations are made from.
-type explainer struct {
-	policy *assess.Rules
-	facts  engine.Facts
+// fromCluster takes a snapshot of some kinds, and the cluster's rules too unless a file has them.
+func (o *explainOptions) fromCluster(c *connection, kinds ...string) (*engine.Policy, *simulate.Snapshot, error) {
+	defer c.progress.clear()
+	policy, err := o.policy(c.cmd, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	snapshot, err := c.client.OnDemand(c.ctx, c.mode, c.scan(kinds...))
+	return policy, snapshot, err
 }
 
-// fromCluster takes the facts from a cluster, and the rules too unless a file has them.
-func (o *explainOptions) fromCluster(c *connection) (explainer, *cluster.Facts, error) {
-	var rulesets []ruleset.Ruleset
-	var err error
+// policy uses the connection only if no file has the rules.
+func (o *explainOptions) policy(cmd *cobra.Command, c *connection) (*engine.Policy, error) {
 	if o.rules != "" {
-		rulesets, err = readRules(c.cmd, o.rules)
-	} else {
-		var inForce ruleset.Set
-		inForce, err = c.readRules()
-		if rulesets = inForce.Rulesets(); apierrors.IsForbidden(err) {
-			err = fmt.Errorf("%w\nThe rules are in those ConfigMaps; ask for access to them, or name a copy with --rules FILE", err)
+		rulesets, err := readRules(cmd, o.rules)
+		if err != nil {
+			return nil, err
 		}
+		return engine.Compile(rulesets)
 	}
-	if err != nil {
-		return explainer{}, nil, err
+	inForce, err := c.readRules()
+	if apierrors.IsForbidden(err) {
+		return nil, fmt.Errorf("%w\nThe rules are in those ConfigMaps; ask for access to them, or name a copy with --rules FILE", err)
+	} else if err != nil {
+		return nil, err
 	}
-	facts, err := c.client.OnDemand(c.ctx, c.mode, c.scan())
-	if err != nil {
-		return explainer{}, nil, err
-	}
-	policy, err := assess.Compile(rulesets)
-	return explainer{policy, facts}, facts, err
+	return engine.Compile(inForce.Rulesets())
 }
 
-func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]explainReport, error) {
+func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]*assess.Explanation, error) {
 	kind, name, err := parseTarget(args)
 	if err != nil {
 		return nil, err
@@ -170,40 +170,23 @@ func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]expla
 	if err != nil {
 		return nil, err
 	}
-	stored, err := c.client.Get(c.ctx, kind, c.namespace, name)
-	if err != nil {
-		return nil, fmt.Errorf("%w in namespace %s", err, c.namespace)
-	}
-	subject, err := new(assess.Reader).Read(stored)
+	pod, err := c.client.Get(c.ctx, c.scan(), kind, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.restoreLabels(subject); err != nil {
-		return nil, err
+	var neighbours []string
+	if pod.IsPending() {
+		neighbours = append(neighbours, kube.KindPod)
 	}
-	e, facts, err := o.fromCluster(c)
+	policy, snapshot, err := o.fromCluster(c, neighbours...)
 	if err != nil {
 		return nil, err
 	}
-	report, err := e.explainStored(c.ctx, subject)
-	if err != nil {
-		return nil, err
-	}
-	if kind == "Pod" && subject.Node == "" && !subject.Ended {
-		neighbours, err := c.list(kind)
-		if err != nil {
-			return nil, err
-		}
-		obstacles, err := assess.WhyPending(c.ctx, &assess.Snapshot{Facts: facts, Nodes: facts.NodeList(), Subjects: neighbours}, subject, report.Before)
-		if err != nil {
-			return nil, err
-		}
-		report.Pending = &obstacles
-	}
-	return []explainReport{report}, nil
+	explanation, err := assess.ExplainLive(c.ctx, policy, snapshot, pod)
+	return []*assess.Explanation{explanation}, err
 }
 
-func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]explainReport, error) {
+func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]*assess.Explanation, error) {
 	stream := &manifest.Stream{}
 	for _, file := range o.files {
 		more, err := readManifests(cmd, file)
@@ -212,14 +195,14 @@ func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]explainReport, erro
 		}
 		stream.Append(more)
 	}
-	e, namespace, err := o.forFiles(cmd, stream)
+	policy, facts, namespace, err := o.forFiles(cmd, stream)
 	if err != nil {
 		return nil, err
 	}
-	var reports []explainReport
+	var reports []*assess.Explanation
 	for _, object := range stream.Objects {
 		if object.HasPod() {
-			report, err := e.explainManifest(cmd.Context(), object, namespace)
+			report, err := explainManifest(cmd.Context(), policy, facts, object, namespace)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %s: %w", object.Position, safe(object.String()), err)
 			}
@@ -233,49 +216,38 @@ func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]explainReport, erro
 }
 
 // forFiles also returns the namespace of the objects that name none.
-func (o *explainOptions) forFiles(cmd *cobra.Command, stream *manifest.Stream) (explainer, string, error) {
-	if o.rules == "" {
-		c, err := o.connect(cmd)
-		if err != nil {
-			return explainer{}, "", fmt.Errorf("%w\nTo use no cluster, name the rules with --rules FILE", err)
-		}
-		e, _, err := o.fromCluster(c)
-		return e, c.namespace, err
+func (o *explainOptions) forFiles(cmd *cobra.Command, stream *manifest.Stream) (*engine.Policy, engine.Facts, string, error) {
+	if o.rules != "" {
+		policy, err := o.policy(cmd, nil)
+		return policy, offlineFacts(stream), cmp.Or(o.overrides.Context.Namespace, metav1.NamespaceDefault), err
 	}
-	rulesets, err := readRules(cmd, o.rules)
+	c, err := o.connect(cmd)
 	if err != nil {
-		return explainer{}, "", err
+		return nil, nil, "", fmt.Errorf("%w\nTo use no cluster, name the rules with --rules FILE", err)
 	}
-	policy, err := assess.Compile(rulesets)
-	return explainer{policy, offlineFacts(stream)}, cmp.Or(o.overrides.Context.Namespace, metav1.NamespaceDefault), err
+	policy, snapshot, err := o.fromCluster(c)
+	if err != nil {
+		return nil, nil, "", err
+	}
+	return policy, snapshot.Facts, c.namespace, nil
 }
 
-func (e explainer) explainManifest(ctx context.Context, object *manifest.Object, namespace string) (explainReport, error) {
+func explainManifest(ctx context.Context, policy *engine.Policy, facts engine.Facts, object *manifest.Object, namespace string) (*assess.Explanation, error) {
 	data := object.JSON()
 	// A pod from "kubectl get" has been through the API server and the scheduler.
-	var pod corev1.Pod
-	if object.Kind == "Pod" && json.Unmarshal(data, &pod) == nil && pod.ResourceVersion != "" {
-		pod.Namespace = cmp.Or(pod.Namespace, namespace)
-		subject, err := new(assess.Reader).Read(&pod)
+	var stored corev1.Pod
+	if object.Kind == kube.KindPod && json.Unmarshal(data, &stored) == nil && stored.ResourceVersion != "" {
+		stored.Namespace = cmp.Or(stored.Namespace, namespace)
+		pod, err := simulate.PodOf(&stored)
 		if err != nil {
-			return explainReport{}, err
+			return nil, err
 		}
-		return e.explainStored(ctx, subject)
+		return assess.ExplainStored(ctx, policy, facts, pod)
 	}
 	read, err := kube.ReadObject(data)
 	if err != nil {
-		return explainReport{}, err
+		return nil, err
 	}
 	read.Namespace = cmp.Or(read.Namespace, namespace)
-	return e.explain(ctx, read)
-}
-
-func (e explainer) explainStored(ctx context.Context, subject *assess.Subject) (explainReport, error) {
-	report, err := e.explain(ctx, subject.Object)
-	if err != nil || subject.Object.Kind != "Pod" {
-		return report, err
-	}
-	report.Node, report.LaterLabels = subject.Node, subject.LaterLabels
-	report.Outdated, err = assess.Drift(ctx, e.policy, e.facts, subject)
-	return report, err
+	return assess.Explain(ctx, policy, facts, read)
 }

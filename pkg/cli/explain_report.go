@@ -2,17 +2,12 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
-	"github.com/berth-k8s/berth/pkg/kube"
-	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -20,59 +15,10 @@ import (
 const nearestMisses = 20
 
 type explainOutput struct {
-	Objects []explainReport `json:"objects"`
+	Objects []*assess.Explanation `json:"objects"`
 }
 
-type explainReport struct {
-	assess.Workload
-	// Skipped says why Berth leaves it alone; Restricted, why only enforced rules apply.
-	Skipped    string `json:"skipped,omitempty"`
-	Restricted string `json:"restricted,omitempty"`
-
-	Identity engine.Identity        `json:"identity"`
-	Owner    string                 `json:"owner,omitempty"`
-	Peers    *metav1.LabelSelector  `json:"peers"`
-	Sources  []engine.Source        `json:"sources"`
-	DryRuns  []string               `json:"dryRuns"`
-	Presets  []engine.PresetInForce `json:"presets"`
-	Entries  []engine.Entry         `json:"entries"`
-	Notices  []engine.Notice        `json:"notices"`
-	Misses   []engine.Miss          `json:"misses"`
-	Before   scheduling.Typed       `json:"before"`
-	After    scheduling.Typed       `json:"after"`
-
-	// The rest is for a stored pod.
-	Node        string            `json:"node,omitempty"`
-	LaterLabels []string          `json:"laterLabels,omitempty"`
-	Outdated    *assess.Diff      `json:"outdated,omitempty"`
-	Pending     *assess.Obstacles `json:"pending,omitempty"`
-}
-
-func (e explainer) explain(ctx context.Context, object *kube.Object) (explainReport, error) {
-	d, err := e.policy.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: object, Facts: e.facts})
-	if err != nil {
-		return explainReport{}, err
-	}
-	x, err := d.Explain()
-	if err != nil {
-		return explainReport{}, err
-	}
-	report := explainReport{
-		Workload: assess.Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
-		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Identity: d.Identity, Peers: x.Peers,
-		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
-		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After,
-	}
-	if d.Owner.Name != "" && (d.Owner.Kind != object.Kind || d.Owner.Name != object.Name) {
-		report.Owner = d.Owner.Kind + "/" + d.Owner.Name
-	}
-	return report, nil
-}
-
-// listed makes JSON say [] for an empty list, and never null.
-func listed[T any](items []T) []T { return append([]T{}, items...) }
-
-func (p page) explain(r *explainReport, allMisses bool) {
+func (p page) explain(r *assess.Explanation, allMisses bool) {
 	p.heading(assess.Workload{Namespace: r.Namespace, Kind: r.Kind, Name: cmp.Or(r.Name, "(generated name)")})
 	if r.Skipped != "" {
 		p.line(1, p.yellow, "Berth leaves it alone: %s.", r.Skipped)
@@ -106,7 +52,7 @@ func (p page) section(title string) {
 	p.line(0, p.bold, "%s", title)
 }
 
-func (p page) identity(r *explainReport) {
+func (p page) identity(r *assess.Explanation) {
 	const none = "(none)"
 	for _, row := range [][2]string{
 		{"application", cmp.Or(r.Identity.Application, none)},
@@ -144,7 +90,7 @@ func sourceText(s engine.Source) string {
 	return s.Name + " (" + strings.Join(notes, ", ") + ")"
 }
 
-func (p page) sources(r *explainReport) {
+func (p page) sources(r *assess.Explanation) {
 	p.section("Sources, weakest first")
 	for _, s := range r.Sources {
 		p.line(1, nil, "%s", sourceText(s))
@@ -180,7 +126,7 @@ func (p page) entries(entries []engine.Entry) {
 			p.line(1, nil, "%s", e.Field)
 		}
 		mark, colour := fateStyle(p.palette, e)
-		p.line(2, colour, "%s %s", mark, assess.EntryText(e))
+		p.line(2, colour, "%s %s", mark, assess.FieldText(e.Field, e.Value))
 		p.line(4, nil, "from %s%s", sourceText(e.Source), fateText(e))
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/assess"
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -86,15 +88,15 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 }
 
 func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanReport, error) {
-	today, err := assess.Compile(inForce)
+	today, err := engine.Compile(inForce)
 	if err != nil {
 		return nil, err
 	}
-	proposed, err := assess.Compile(rulesets)
+	proposed, err := engine.Compile(rulesets)
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := c.snapshot("Pod", "Deployment", "StatefulSet", "DaemonSet", "CronJob")
+	snapshot, err := c.snapshot(kube.KindPod, kube.KindDeployment, kube.KindStatefulSet, kube.KindDaemonSet, kube.KindCronJob)
 	if err != nil {
 		return nil, err
 	}

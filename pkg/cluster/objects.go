@@ -2,23 +2,26 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // installationLabel marks the Deployment that runs the webhook.
 const installationLabel = "app.kubernetes.io/name=berth"
 
-// sourceOfKind reads whole pods, or whole workloads of a built-in kind.
-func (c *Client) sourceOfKind(kind string) resourceReader {
+// readerOfKind reads whole pods, or whole workloads of a built-in kind.
+func (c *Client) readerOfKind(kind string) resourceReader {
 	switch resource := kube.KindNamed(kind).Resource; resource.Group {
 	case corev1.GroupName:
-		return c.coreSource("pods")
+		return c.coreSource(resource.Resource)
 	case appsv1.GroupName:
 		return wholeSource(c.apps.RESTClient(), resource.Resource)
 	default:
@@ -26,22 +29,53 @@ func (c *Client) sourceOfKind(kind string) resourceReader {
 	}
 }
 
-// Get returns a pod, or a workload of a built-in kind.
-func (c *Client) Get(ctx context.Context, kind, namespace, name string) (runtime.Object, error) {
-	return c.sourceOfKind(kind).get(ctx, namespace, name)
+// Get returns a pod of the scan's namespace, or the template of a workload of a built-in kind.
+func (c *Client) Get(ctx context.Context, scan Scan, kind, name string) (*simulate.Pod, error) {
+	stored, err := c.readerOfKind(kind).get(ctx, scan.Namespace, name)
+	if err != nil {
+		return nil, fmt.Errorf("%w in namespace %s", err, scan.Namespace)
+	}
+	pod, err := simulate.PodOf(stored)
+	if err != nil {
+		return nil, err
+	}
+	return pod, c.restoreLabels(ctx, scan, pod)
 }
 
-// Each visits the pods or built-in workloads of a namespace, or of all, a page
-// at a time. visit must not keep the object.
-func (c *Client) Each(ctx context.Context, kind, namespace string, visit func(runtime.Object) error) error {
-	_, err := c.sourceOfKind(kind).each(ctx, namespace, "", visit)
+// each visits the pods or built-in workloads of a kind. visit must not keep the object.
+func (c *Client) each(ctx context.Context, scan Scan, kind string, visit func(runtime.Object) error) error {
+	count := 0
+	_, err := c.readerOfKind(kind).each(ctx, scan.Namespace, "", func(stored runtime.Object) error {
+		if count++; count%(2*pageSize) == 1 {
+			scan.Listing(fmt.Sprintf("%ss: %d", kind, count-1))
+		}
+		return visit(stored)
+	})
+	return err
+}
+
+func (c *Client) listObjects(ctx context.Context, scan Scan, s *simulate.Snapshot) error {
+	for _, kind := range scan.Kinds {
+		if err := c.each(ctx, scan, kind, s.Add); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) restoreLabels(ctx context.Context, scan Scan, pods ...*simulate.Pod) error {
+	err := simulate.RestoreLabels(pods, func(kind string, visit func(runtime.Object) error) error { return c.each(ctx, scan, kind, visit) })
+	if apierrors.IsForbidden(err) {
+		scan.LabelsLost(err)
+		return nil
+	}
 	return err
 }
 
 // ServeArgs returns the flags that a namespace's Deployment of Berth passes to
 // "berth serve", and whether there is such a Deployment.
 func (c *Client) ServeArgs(ctx context.Context, namespace string) (args []string, found bool, err error) {
-	_, err = c.sourceOfKind(kube.KindDeployment).each(ctx, namespace, installationLabel, func(object runtime.Object) error {
+	_, err = c.readerOfKind(kube.KindDeployment).each(ctx, namespace, installationLabel, func(object runtime.Object) error {
 		for _, container := range object.(*appsv1.Deployment).Spec.Template.Spec.Containers {
 			line := slices.Concat(container.Command, container.Args)
 			if i := slices.Index(line, "serve"); i >= 0 && !found {

@@ -2,10 +2,14 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 // commandTimeout is a command's deadline for one read; no pod waits on it.
@@ -15,39 +19,65 @@ const commandTimeout = 30 * time.Second
 type Scan struct {
 	// Namespace is empty for all.
 	Namespace string
-	// Listing is told of each list before it starts.
+	// Kinds names the pods and workloads to list.
+	Kinds []string
+	// Listing is told of each list before it starts, and as it goes on.
 	Listing func(what string)
 	// Forbidden is told of each custom resource that is left out for that reason.
 	Forbidden func(resource string)
+	// LabelsLost is told why pods' overwritten labels cannot be restored.
+	LabelsLost func(err error)
 }
 
-// Snapshot lists every fact once. It never calls the API server again.
-func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*Facts, error) {
+// Snapshot lists the objects, and then every fact: in that order, each object's
+// owner and namespace is among them. It never calls the API server again.
+func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
 	f := newFacts(c, mode, nil)
-	scan.Listing("nodes, namespaces and volumes")
-	if err := loadAll(ctx, metav1.NamespaceAll, f.nodeRows, f.namespaces, f.volumes); err != nil {
+	s := &simulate.Snapshot{Facts: f}
+	if err := c.listObjects(ctx, scan, s); err != nil {
 		return nil, err
 	}
-	f.indexNodes()
+	if err := c.restoreLabels(ctx, scan, s.Pods...); err != nil {
+		return nil, err
+	}
+	scan.Listing("nodes, namespaces and volumes")
+	if err := f.loadNodes(ctx, s); err != nil {
+		return nil, err
+	}
+	if err := loadAll(ctx, metav1.NamespaceAll, f.namespaces, f.volumes); err != nil {
+		return nil, err
+	}
 	scan.Listing("workloads and claims")
 	if err := loadAll(ctx, scan.Namespace, f.namespacedTables()...); err != nil {
 		return nil, err
 	}
 	scan.Listing("application objects")
-	return f, f.attachCustoms(ctx, scan, func(t loader) error { return loadAll(ctx, scan.Namespace, t) })
+	return s, f.attachCustoms(ctx, scan, func(t loader) error { return loadAll(ctx, scan.Namespace, t) })
 }
 
-// OnDemand lists the nodes, and reads each other fact when it is asked for.
-func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*Facts, error) {
+// OnDemand lists the objects and the nodes, and reads each other fact when it is asked for.
+func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
 	f := newFacts(c, mode, &liveReader{timeout: commandTimeout})
-	if err := loadAll(ctx, metav1.NamespaceAll, f.nodeRows); err != nil {
+	s := &simulate.Snapshot{Facts: f}
+	if err := c.listObjects(ctx, scan, s); err != nil {
 		return nil, err
 	}
-	f.indexNodes()
-	return f, f.attachCustoms(ctx, scan, func(t loader) error {
+	if err := f.loadNodes(ctx, s); err != nil {
+		return nil, err
+	}
+	return s, f.attachCustoms(ctx, scan, func(t loader) error {
 		_, err := t.firstPage(ctx, scan.Namespace)
 		return err
 	})
+}
+
+// loadNodes gives the facts and the snapshot the same nodes, from one list.
+func (f *Facts) loadNodes(ctx context.Context, s *simulate.Snapshot) error {
+	_, err := f.nodeRows.source.each(ctx, metav1.NamespaceAll, "", func(node runtime.Object) error {
+		return errors.Join(f.nodeRows.put(node), s.Add(node))
+	})
+	f.indexNodes()
+	return err
 }
 
 func loadAll(ctx context.Context, namespace string, tables ...loader) error {

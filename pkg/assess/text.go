@@ -7,90 +7,38 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
-	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
-// Value is one element of a scheduling field, as a line of text. Two elements
-// with the same text mean the same.
-type Value struct {
-	// Field is as in engine.Entry.
-	Field string `json:"field"`
-	Text  string `json:"value"`
-}
-
-func (v Value) String() string { return v.Field + ": " + v.Text }
-
-// Diff is the way from one placement to another.
-type Diff struct {
-	Removed []Value `json:"removed"`
-	Added   []Value `json:"added"`
-}
-
-// diffOf goes by text, so it passes over a default that is spelt out, or a
-// value that is there twice.
-func diffOf(from, to scheduling.Items) Diff {
-	change := scheduling.Diff(from, to)
-	changed := change.Items()
-	// Text is costly, and only items with the same keys can have the same.
-	near := func(items scheduling.Items) (values []Value) {
-		for i := range items {
-			it := &items[i]
-			if slices.ContainsFunc(changed, func(c *scheduling.Item) bool { return c.List == it.List && c.Key() == it.Key() }) {
-				values = append(values, valueOf(it))
-			}
-		}
-		return values
-	}
-	without := func(values, others []Value) []Value {
-		return slices.DeleteFunc(append([]Value{}, values...), func(v Value) bool { return slices.Contains(others, v) })
-	}
-	before, after := near(from), near(to)
-	return Diff{Removed: without(before, after), Added: without(after, before)}
-}
-
-func (d Diff) isEmpty() bool { return len(d.Removed)+len(d.Added) == 0 }
-
-func (d Diff) equal(other Diff) bool {
-	return slices.Equal(d.Removed, other.Removed) && slices.Equal(d.Added, other.Added)
-}
-
-func valueOf(it *scheduling.Item) Value {
-	field := it.List.String()
-	if it.List == scheduling.NodeSelector {
-		return Value{field, pairText(&it.Pair)}
-	}
-	return Value{field, EntryText(&engine.Entry{Field: it.List, Value: it.JSON})}
-}
-
-func orZero[T any](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
-}
-
-// EntryText returns an entry's value as a line of text.
-func EntryText(entry *engine.Entry) string {
-	switch entry.Field.String() {
-	case scheduling.NodeSelector.String():
-		return decodedText(entry.Value, func(pair *map[string]string) string { return joinTexts(kube.LabelsOf(*pair), pairText, ",") })
-	case scheduling.Tolerations.String():
-		return decodedText(entry.Value, tolerationText)
-	case scheduling.NodeRequired.String():
-		return decodedText(entry.Value, nodeTermText)
-	case scheduling.NodePreferred.String():
-		return decodedText(entry.Value, preferredNodesText)
-	case scheduling.PodRequired.String(), scheduling.AntiRequired.String():
-		return decodedText(entry.Value, podTermText)
-	case scheduling.PodPreferred.String(), scheduling.AntiPreferred.String():
-		return decodedText(entry.Value, preferredPodsText)
+// FieldText returns an element of a scheduling field, given as JSON, as a line of text.
+func FieldText(list scheduling.List, element []byte) string {
+	switch list {
+	case scheduling.NodeSelector:
+		return decodedText(element, func(pair *map[string]string) string { return joinTexts(kube.LabelsOf(*pair), pairText, ",") })
+	case scheduling.Tolerations:
+		return decodedText(element, tolerationText)
+	case scheduling.NodeRequired:
+		return decodedText(element, nodeTermText)
+	case scheduling.NodePreferred:
+		return decodedText(element, preferredNodesText)
+	case scheduling.PodRequired, scheduling.AntiRequired:
+		return decodedText(element, podTermText)
+	case scheduling.PodPreferred, scheduling.AntiPreferred:
+		return decodedText(element, preferredPodsText)
 	default:
-		return decodedText(entry.Value, spreadText)
+		return decodedText(element, spreadText)
 	}
+}
+
+func itemText(it *scheduling.Item) string {
+	if it.List == scheduling.NodeSelector {
+		return pairText(&it.Pair)
+	}
+	return FieldText(it.List, it.JSON)
 }
 
 func decodedText[T any](data []byte, text func(*T) string) string {
@@ -143,10 +91,6 @@ func nodeTermText(term *corev1.NodeSelectorTerm) string {
 	}, " and ")
 }
 
-func nodeTermsText(terms []corev1.NodeSelectorTerm) string {
-	return joinTexts(terms, nodeTermText, ", or ")
-}
-
 func preferredNodesText(term *corev1.PreferredSchedulingTerm) string {
 	return fmt.Sprintf("%s, weight %d", nodeTermText(&term.Preference), term.Weight)
 }
@@ -169,10 +113,10 @@ func spreadText(c *corev1.TopologySpreadConstraint) string {
 	if c.MinDomains != nil {
 		text += fmt.Sprintf(", minDomains %d", *c.MinDomains)
 	}
-	if orZero(c.NodeAffinityPolicy) == corev1.NodeInclusionPolicyIgnore {
+	if ptr.Deref(c.NodeAffinityPolicy, "") == corev1.NodeInclusionPolicyIgnore {
 		text += ", ignoring node affinity"
 	}
-	if orZero(c.NodeTaintsPolicy) == corev1.NodeInclusionPolicyHonor {
+	if ptr.Deref(c.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor {
 		text += ", honouring taints"
 	}
 	return text + ", pods " + SelectorText(c.LabelSelector) + listText(" with the same ", c.MatchLabelKeys)

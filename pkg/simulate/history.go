@@ -1,4 +1,4 @@
-package assess
+package simulate
 
 import (
 	"bytes"
@@ -8,6 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-k8s/berth/pkg/kube"
 )
 
 // What happens to a pod after admission, and how to take it back.
@@ -88,32 +92,38 @@ func historyOf(pod *corev1.Pod) history {
 
 // RestoreLabels gives pods back the labels that were overwritten after their
 // creation, as a role is at a failover. Managed fields cannot tell those from
-// added ones, so it takes them from the controllers' templates. list is called
+// added ones, so it takes them from the controllers' templates. each is called
 // only for the kinds that this needs.
-func RestoreLabels(subjects []*Subject, list func(kinds ...string) ([]*Subject, error)) error {
-	var kinds []string
-	relabelled := map[Workload][]*Subject{}
-	for _, s := range subjects {
-		owner := s.Object.Controller
-		if len(s.LaterLabels) > 0 && slices.Contains([]string{"ReplicaSet", "StatefulSet", "Job"}, owner.Kind) {
-			controller := Workload{s.Object.Namespace, owner.Kind, owner.Name}
-			relabelled[controller] = append(relabelled[controller], s)
-			if !slices.Contains(kinds, owner.Kind) {
-				kinds = append(kinds, owner.Kind)
-			}
+func RestoreLabels(pods []*Pod, each func(kind string, visit func(runtime.Object) error) error) error {
+	relabelled, kinds := map[Ref][]*Pod{}, sets.New[string]()
+	for _, pod := range pods {
+		owner := pod.Object.Controller
+		if len(pod.LaterLabels) > 0 && slices.Contains([]string{kube.KindReplicaSet, kube.KindStatefulSet, kube.KindJob}, owner.Kind) {
+			controller := Ref{pod.Object.Namespace, owner.Kind, owner.Name}
+			relabelled[controller] = append(relabelled[controller], pod)
+			kinds.Insert(owner.Kind)
 		}
 	}
-	controllers, err := list(kinds...)
-	for _, controller := range controllers {
-		for _, pod := range relabelled[controller.workload()] {
-			for _, key := range pod.LaterLabels {
-				if value, found := controller.labels.Lookup(key); found {
-					pod.Object.Labels = pod.Object.Labels.With(key, value)
+	for _, kind := range sets.List(kinds) {
+		err := each(kind, func(stored runtime.Object) error {
+			controller, err := PodOf(stored)
+			if err != nil {
+				return err
+			}
+			for _, pod := range relabelled[controller.Ref()] {
+				for _, key := range pod.LaterLabels {
+					if value, found := controller.Labels.Lookup(key); found {
+						pod.Object.Labels = pod.Object.Labels.With(key, value)
+					}
 				}
 			}
+			return nil
+		})
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // ownedFields is the part of a field set that history reads. The API server

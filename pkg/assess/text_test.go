@@ -6,8 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/berth-k8s/berth/pkg/engine"
 )
 
 func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
@@ -26,9 +24,7 @@ func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
 		"podAntiAffinity: " + terms("["+pods+"]", "podAffinityTerm: "+pods) + "}",
 		"topologySpreadConstraints: [{topologyKey: zone, maxSkew: 2, minDomains: 3, whenUnsatisfiable: DoNotSchedule, nodeAffinityPolicy: Ignore, nodeTaintsPolicy: Honor}]",
 	}, ", ")), "a1")
-	decision, err := w.policy().Decide(t.Context(), &engine.Input{Purpose: engine.Preview, Facts: w, Object: w.snapshot().Subjects[0].Object})
-	require.NoError(t, err)
-	explanation, err := decision.Explain()
+	explanation, err := Explain(t.Context(), w.policy(), w, w.snapshot().Pods[0].Object)
 	require.NoError(t, err)
 
 	want := []Value{
@@ -49,7 +45,7 @@ func TestEveryFieldHasOneTextInDiffsAndExplanations(t *testing.T) {
 	assert.Equal(t, want, diffOf(nil, items).Added)
 	var entries []Value
 	for _, entry := range explanation.Entries {
-		entries = append(entries, Value{entry.Field.String(), EntryText(&entry)})
+		entries = append(entries, Value{entry.Field.String(), FieldText(entry.Field, entry.Value)})
 	}
 	assert.Equal(t, want, entries)
 }

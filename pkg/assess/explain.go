@@ -1,0 +1,90 @@
+package assess
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+	"github.com/berth-k8s/berth/pkg/simulate"
+)
+
+// Explanation is how a pod or a workload is placed, and why.
+type Explanation struct {
+	Workload
+	// Skipped says why Berth leaves it alone; Restricted, why only enforced rules apply.
+	Skipped    string `json:"skipped,omitempty"`
+	Restricted string `json:"restricted,omitempty"`
+
+	Identity engine.Identity        `json:"identity"`
+	Owner    string                 `json:"owner,omitempty"`
+	Peers    *metav1.LabelSelector  `json:"peers"`
+	Sources  []engine.Source        `json:"sources"`
+	DryRuns  []string               `json:"dryRuns"`
+	Presets  []engine.PresetInForce `json:"presets"`
+	Entries  []engine.Entry         `json:"entries"`
+	Notices  []engine.Notice        `json:"notices"`
+	Misses   []engine.Miss          `json:"misses"`
+	Before   scheduling.Typed       `json:"before"`
+	After    scheduling.Typed       `json:"after"`
+
+	// The rest is for a stored pod.
+	Node        string     `json:"node,omitempty"`
+	LaterLabels []string   `json:"laterLabels,omitempty"`
+	Outdated    *Diff      `json:"outdated,omitempty"`
+	Pending     *Obstacles `json:"pending,omitempty"`
+}
+
+// Explain takes a pod or a workload as it would be sent to the API server.
+func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, object *kube.Object) (*Explanation, error) {
+	d, err := policy.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: object, Facts: facts})
+	if err != nil {
+		return nil, err
+	}
+	x, err := d.Explain()
+	if err != nil {
+		return nil, err
+	}
+	e := &Explanation{
+		Workload: Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
+		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Identity: d.Identity, Peers: x.Peers,
+		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
+		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After,
+	}
+	if d.Owner.Name != "" && (d.Owner.Kind != object.Kind || d.Owner.Name != object.Name) {
+		e.Owner = d.Owner.Kind + "/" + d.Owner.Name
+	}
+	return e, nil
+}
+
+// ExplainStored adds, for a pod, where it is and how it differs from the rules.
+func ExplainStored(ctx context.Context, policy *engine.Policy, facts engine.Facts, pod *simulate.Pod) (*Explanation, error) {
+	e, err := Explain(ctx, policy, facts, pod.Object)
+	if err != nil || pod.IsTemplate() {
+		return e, err
+	}
+	e.Node, e.LaterLabels = pod.Node, pod.LaterLabels
+	e.Outdated, err = (&decider{policy: policy, facts: facts}).drift(ctx, pod)
+	return e, err
+}
+
+// ExplainLive adds, for a Pending pod, what keeps it off the snapshot's nodes.
+func ExplainLive(ctx context.Context, policy *engine.Policy, snapshot *simulate.Snapshot, pod *simulate.Pod) (*Explanation, error) {
+	e, err := ExplainStored(ctx, policy, snapshot.Facts, pod)
+	if err != nil || !pod.IsPending() {
+		return e, err
+	}
+	stored, err := scheduling.Read(nil, &pod.Object.Spec)
+	if err != nil {
+		return nil, err
+	}
+	cluster := simulate.NewCluster(snapshot)
+	r, err := cluster.NewReplacement(ctx, pod, pod.Labels, stored.Items)
+	if err != nil {
+		return nil, err
+	}
+	e.Pending = new(obstaclesOf(cluster.Obstacles(r)))
+	return e, nil
+}

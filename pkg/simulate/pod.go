@@ -1,0 +1,155 @@
+package simulate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// Pod is a stored pod or a workload's pod template, cut down to what placement reads.
+type Pod struct {
+	// Object is what admission would see if it were made again. For a template it is the workload.
+	Object *kube.Object
+	// Labels are the present ones, which the scheduler counts it by.
+	Labels kube.Labels
+	// LaterLabels are the keys that were written after its creation. If a
+	// controller would make it again, Object has them only from RestoreLabels.
+	LaterLabels []string
+	Requests    Resources
+	// Node is where it is bound, if it is.
+	Node                         string
+	Ready, Terminating, Finished bool
+	// Strategy belongs to a template.
+	Strategy Strategy
+}
+
+// Strategy is the order in which a workload replaces its pods.
+type Strategy uint8
+
+const (
+	// OneByOne ends an old pod before its replacement needs a node.
+	OneByOne Strategy = iota
+	// NewFirst keeps every old pod until a new one runs.
+	NewFirst
+	// AllAtOnce ends every old pod first.
+	AllAtOnce
+)
+
+// Ref names a pod or a workload.
+type Ref struct {
+	Namespace string `json:"namespace"`
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+}
+
+func (r Ref) String() string { return strings.ToLower(r.Kind) + " " + r.Namespace + "/" + r.Name }
+
+// Compare orders by namespace, then name.
+func (r Ref) Compare(other Ref) int {
+	return cmp.Or(strings.Compare(r.Namespace, other.Namespace), strings.Compare(r.Name, other.Name), strings.Compare(r.Kind, other.Kind))
+}
+
+// PodOf takes a pod or a built-in workload, as Snapshot.Add does.
+func PodOf(stored runtime.Object) (*Pod, error) {
+	p := &Pod{}
+	var past history
+	switch o := stored.(type) {
+	case *corev1.Pod:
+		unmergeLabelKeys(o)
+		past = historyOf(o)
+		p.Node, p.LaterLabels, p.Requests = o.Spec.NodeName, past.laterLabels, resourcesOf(resource.PodRequests(o, resource.PodResourcesOptions{}))
+		p.Terminating, p.Finished = o.DeletionTimestamp != nil, o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed
+		p.Ready = slices.ContainsFunc(o.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+	case *appsv1.Deployment:
+		p.Strategy = strategyOf(&o.Spec)
+	case *appsv1.StatefulSet:
+		addFirstClaims(o)
+	}
+	var err error
+	if p.Object, err = kube.ObjectOf(stored); err != nil {
+		return nil, err
+	}
+	p.Labels = p.Template().Labels
+	if !past.bornOnNode {
+		p.Object.Spec.NodeName = ""
+	}
+	if p.HasController() {
+		p.Object.Labels = p.LabelsAtBirth()
+	}
+	return p, nil
+}
+
+func strategyOf(spec *appsv1.DeploymentSpec) Strategy {
+	// The API server has checked both values. The default of 25% rounds down to none for three replicas.
+	update, replicas := ptr.Deref(spec.Strategy.RollingUpdate, appsv1.RollingUpdateDeployment{}), int(ptr.Deref(spec.Replicas, 0))
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxUnavailable, replicas, false)
+	surge, _ := intstr.GetScaledValueFromIntOrPercent(update.MaxSurge, replicas, true)
+	switch {
+	case spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType, unavailable > 0 && unavailable >= replicas:
+		return AllAtOnce
+	case unavailable == 0 && surge > 0:
+		return NewFirst
+	default:
+		return OneByOne
+	}
+}
+
+// addFirstClaims gives a StatefulSet that is scaled to zero its first pod's
+// claims, which outlive that pod.
+func addFirstClaims(set *appsv1.StatefulSet) {
+	if ptr.Deref(set.Spec.Replicas, 1) > 0 {
+		return
+	}
+	spec, first := &set.Spec.Template.Spec, ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start
+	for i := range set.Spec.VolumeClaimTemplates {
+		claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: fmt.Sprintf("%s-%s-%d", set.Spec.VolumeClaimTemplates[i].Name, set.Name, first)}
+		spec.Volumes = append(spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}})
+	}
+}
+
+// Ref names the pod, or the workload that has the template.
+func (p *Pod) Ref() Ref { return Ref{p.Object.Namespace, p.Object.Kind, p.Object.Name} }
+
+// IsTemplate reports whether it came from a workload.
+func (p *Pod) IsTemplate() bool { return p.Object.Kind != kube.KindPod }
+
+// HasController reports whether it is a pod that something would make again.
+func (p *Pod) HasController() bool { return !p.IsTemplate() && p.Object.Controller.Name != "" }
+
+// IsPending reports whether it is a pod that waits for a node.
+func (p *Pod) IsPending() bool {
+	return !p.IsTemplate() && p.Node == "" && !p.Terminating && !p.Finished
+}
+
+// Template returns the part of Object that has a pod's labels and spec.
+func (p *Pod) Template() *kube.Object {
+	pod, _ := p.Object.Pod()
+	return pod
+}
+
+// LabelsAtBirth returns Labels less LaterLabels.
+func (p *Pod) LabelsAtBirth() kube.Labels {
+	labels := p.Labels
+	for _, key := range p.LaterLabels {
+		labels = labels.Without(key)
+	}
+	return labels
+}
+
+// WithLabels returns a copy that admission would see with other labels.
+func (p *Pod) WithLabels(labels kube.Labels) *Pod {
+	other := *p
+	other.Object = new(*p.Object)
+	other.Object.Labels = labels
+	return &other
+}
