@@ -84,6 +84,9 @@ func (w jsonWriter) appendMapping(out []byte, n *yaml.Node, asText bool) []byte 
 }
 
 func appendScalar(out []byte, n *yaml.Node, asText bool) []byte {
+	if n.Tag == packedTag {
+		return append(out, n.Value...)
+	}
 	if document.IsNull(n) {
 		return append(out, "null"...)
 	}
@@ -138,6 +141,28 @@ func fromJSON(value []byte) (*yaml.Node, error) {
 		return nil, errors.New("not one JSON value")
 	}
 	return unstyled(docs[0].Root.Content[0]), nil
+}
+
+// packedTag marks a scalar that holds a patch's mapping or list as JSON. A tree
+// takes twenty times the memory, so it is built only while it is needed. No
+// document can have this tag, which is not UTF-8.
+const packedTag = "\xffpacked"
+
+func pack(n *yaml.Node) *yaml.Node {
+	if len(n.Content) == 0 {
+		return n
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: packedTag, Value: string(toJSON(n)), LineComment: n.LineComment}
+}
+
+// unpack returns any other node as it is.
+func unpack(n *yaml.Node) *yaml.Node {
+	if n.Tag != packedTag {
+		return n
+	}
+	tree, _ := fromJSON([]byte(n.Value)) // It was read once before it was packed.
+	tree.LineComment = n.LineComment
+	return tree
 }
 
 func unstyled(n *yaml.Node) *yaml.Node {

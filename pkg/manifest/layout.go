@@ -59,7 +59,7 @@ func (l layout) encode(n *yaml.Node) ([]byte, error) {
 
 // encodable copies a tree without the forms that the encoder gets wrong.
 func encodable(original *yaml.Node, inFlow bool) *yaml.Node {
-	n := new(*original)
+	n := new(*unpack(original))
 	inFlow = inFlow || n.Style&yaml.FlowStyle != 0
 	switch {
 	case document.IsMergeKey(n):

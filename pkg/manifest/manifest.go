@@ -15,6 +15,8 @@ import (
 const (
 	// MaxSize is the size of the largest stream, in bytes.
 	MaxSize = 64 << 20
+	// maxValues is about what the densest manifests of that size have.
+	maxValues = 5_000_000
 	// maxErrors is how many errors Parse spells out.
 	maxErrors = 20
 )
@@ -53,6 +55,7 @@ func Parse(source string, data []byte) (*Stream, error) {
 		return nil, fmt.Errorf("%s: is over the limit of %d MiB; split it", source, MaxSize>>20)
 	}
 	var reader document.Reader
+	reader.LimitValues(maxValues)
 	docs, problems := reader.Read(data)
 	stream := &Stream{}
 	for _, doc := range docs {

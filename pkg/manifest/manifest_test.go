@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"encoding/json"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -156,7 +157,7 @@ func TestAnyStringIsWrittenAnewAsKubectlReadsIt(t *testing.T) {
 	pieces := []string{"a", " ", "\n", "\t", "\r", "#", ": ", "- ", "---", "'", `"`, "\u0085", "\u2028", "\ufeff", "\u00a0", "no", "~", "<<", "=", "1", ":", "_", "0x", "."}
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 0, 6).Draw(t, "pieces"), "")
-		want, err := json.Marshal(map[string]any{"a": text, "b": []any{text, map[string]any{text: []string{text}}}, "c": text})
+		want, err := json.Marshal(map[string]any{"a": text, "b": []any{text, map[string]any{text: []string{text}}}, "c": text, "items": []string{text, text}})
 		require.NoError(t, err)
 		value, err := fromJSON(want)
 		require.NoError(t, err)
@@ -166,4 +167,40 @@ func TestAnyStringIsWrittenAnewAsKubectlReadsIt(t *testing.T) {
 		require.NoError(t, err, "%s", written)
 		require.JSONEq(t, string(want), string(got), "%s", written)
 	})
+}
+
+func podList(count int) string {
+	pod := `{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": {"script": "run\n\n"}}`
+	return `{"apiVersion": "v1", "kind": "List", "items": [` + strings.Repeat(pod+",", count-1) + pod + `], "metadata": {}}`
+}
+
+const addToleration = `[{"op": "add", "path": "/spec/tolerations", "value": [{"key": "a"}]}, {"op": "add", "path": "/spec/tolerations/-", "value": {"key": "b"}}]`
+
+func TestAListIsWrittenItemByItem(t *testing.T) {
+	const item = "- apiVersion: v1\n  kind: Pod\n  metadata:\n    name: a\n  spec:\n    script: |+\n      run\n\n    tolerations:\n    - key: a\n    - key: b\n"
+	for _, input := range []string{podList(maxFlowItems + 1), "# YAML, in flow style\n" + podList(maxFlowItems+1)} {
+		stream := mustParse(t, input)
+		for _, object := range stream.Objects {
+			require.NoError(t, object.Patch([]byte(addToleration)))
+		}
+		assert.Equal(t, "apiVersion: v1\nkind: List\nitems:\n"+strings.Repeat(item, maxFlowItems+1)+"metadata: {}\n", mustYAML(t, stream))
+	}
+}
+
+func BenchmarkPatchList(b *testing.B) {
+	for _, count := range []int{1000, 10_000} {
+		input := []byte(podList(count))
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				stream, err := Parse("in.json", input)
+				require.NoError(b, err)
+				for _, object := range stream.Objects {
+					require.NoError(b, object.Patch([]byte(addToleration)))
+				}
+				_, err = stream.YAML()
+				require.NoError(b, err)
+			}
+		})
+	}
 }

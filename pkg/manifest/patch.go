@@ -102,7 +102,7 @@ func (e *edit) own(slot **yaml.Node) *yaml.Node {
 }
 
 func (e *edit) copyOf(original *yaml.Node) *yaml.Node {
-	n := new(*document.Resolve(original))
+	n := new(*unpack(document.Resolve(original)))
 	n.Content = slices.Clone(n.Content)
 	e.originals[n] = original
 	return n
@@ -147,7 +147,7 @@ func (e *edit) changeMapping(mapping *yaml.Node, op, name string, value *yaml.No
 	i := valueIndex(mapping, name)
 	switch {
 	case i < 0 && op == opAdd:
-		mapping.Content = append(mapping.Content, stringNode(name), value)
+		mapping.Content = append(mapping.Content, stringNode(name), pack(value))
 	case i < 0:
 		return errNoSuchPath
 	case op == opRemove:
@@ -187,7 +187,7 @@ func (e *edit) changeList(list *yaml.Node, op, token string, value *yaml.Node) e
 	case err != nil || i < 0 || i > len(list.Content) || i == len(list.Content) && op != opAdd:
 		return errNoSuchPath
 	case op == opAdd:
-		list.Content = slices.Insert(list.Content, i, value)
+		list.Content = slices.Insert(list.Content, i, pack(value))
 	case op == opRemove:
 		list.Content = slices.Delete(list.Content, i, i+1)
 	default:
@@ -199,7 +199,7 @@ func (e *edit) changeList(list *yaml.Node, op, token string, value *yaml.Node) e
 // replace gives a slot a new value, and keeps every part of the old one that
 // is still right, with its comments and quotes.
 func (e *edit) replace(slot **yaml.Node, value *yaml.Node) {
-	old := document.Resolve(*slot)
+	old := unpack(document.Resolve(*slot))
 	switch {
 	case sameValue(old, value):
 	case old.Kind != value.Kind || len(old.Content) == 0 || len(value.Content) == 0:
@@ -207,7 +207,7 @@ func (e *edit) replace(slot **yaml.Node, value *yaml.Node) {
 		if old.Tag == "!!str" && value.Tag == "!!str" {
 			value.Style = cmp.Or(old.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle), value.Style)
 		}
-		*slot = value
+		*slot = pack(value)
 	case old.Kind == yaml.MappingNode:
 		e.replaceFields(e.own(slot), value)
 	default:
@@ -225,7 +225,7 @@ func (e *edit) replaceFields(mapping, value *yaml.Node) {
 		if i := valueIndex(mapping, key.Value); i >= 0 {
 			e.replace(&mapping.Content[i], field)
 		} else {
-			mapping.Content = append(mapping.Content, key, field)
+			mapping.Content = append(mapping.Content, key, pack(field))
 		}
 	}
 }

@@ -2,16 +2,23 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/berth-k8s/berth/pkg/text/document"
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
-const separator = "---"
+const (
+	separator = "---"
+	// maxFlowItems is the longest List in flow style that stays so, which takes encoding it whole.
+	maxFlowItems = 100
+)
 
 // YAML returns the stream with its patches. What no patch touched is as it was
 // written, but in UTF-8 with LF line ends.
@@ -40,7 +47,7 @@ func (p *part) root() *yaml.Node {
 }
 
 // yaml splices the changes into a document's text. It writes JSON anew, and so
-// too the rare layout in which a splice would change a value.
+// too a long List in flow style, and the rare layout in which a splice would change a value.
 func (p *part) yaml() ([]byte, error) {
 	switch {
 	case p.JSON && p.Root == nil:
@@ -51,20 +58,60 @@ func (p *part) yaml() ([]byte, error) {
 		return p.Text, nil
 	}
 	root := p.edit.repairAnchors(p.edit.root, map[string]*yaml.Node{})
-	if text, err := splice(p, root); err == nil && readsAs(text, root) {
-		return text, nil
+	if items := listItems(root); items == nil || items.Style&yaml.FlowStyle == 0 || len(items.Content) <= maxFlowItems {
+		if text, err := splice(p, root); err == nil && readsAs(text, root) {
+			return text, nil
+		}
 	}
 	text, err := writeAnew(root)
 	return p.withMarkers(text), err
 }
 
-// writeAnew writes a value as kubectl would, with no regard for how it was written.
+// writeAnew writes a value as kubectl would, with no regard for how it was
+// written. It takes a List item by item: the encoder keeps all that it is given
+// in memory, at hundreds of bytes for each value.
 func writeAnew(n *yaml.Node) ([]byte, error) {
-	bare, err := fromJSON(toJSON(n))
-	if err != nil {
-		return nil, err
+	var out []byte
+	var errs []error
+	write := func(kind yaml.Kind, content ...*yaml.Node) {
+		bare, err := fromJSON(toJSON(&yaml.Node{Kind: kind, Content: content}))
+		if err == nil {
+			var text []byte
+			text, err = layout{}.encode(bare)
+			out = append(out, text...)
+		}
+		errs = append(errs, err)
 	}
-	return layout{}.encode(bare)
+	items := listItems(n)
+	writeItems := func() {
+		for _, item := range items.Content {
+			write(yaml.SequenceNode, item)
+		}
+	}
+	switch {
+	case items == nil || len(items.Content) == 0:
+		write(n.Kind, n.Content...)
+	case items == n:
+		writeItems()
+	default:
+		for key, value := range document.Fields(n) {
+			if value == items && key.Value == "items" {
+				out = append(out, "items:\n"...)
+				writeItems()
+			} else {
+				write(yaml.MappingNode, key, value)
+			}
+		}
+	}
+	return out, errors.Join(errs...)
+}
+
+// listItems returns the items of a List or a bare array, or nil.
+func listItems(root *yaml.Node) *yaml.Node {
+	if items := cmp.Or(document.Get(root, "items"), root); items.Kind == yaml.SequenceNode {
+		return items
+	}
+	return nil
 }
 
 func readsAs(text []byte, want *yaml.Node) bool {
@@ -94,19 +141,24 @@ func withNewline(text []byte) []byte {
 // JSON returns the stream with its patches as one value: a lone object as it
 // is, and anything else as a List.
 func (s *Stream) JSON() ([]byte, error) {
-	items := make([][]byte, len(s.Objects))
-	for i, object := range s.Objects {
-		items[i] = object.JSON()
-	}
-	value := bytes.Join(items, []byte(","))
-	if list := s.resourceList(); list != nil {
+	var value []byte
+	switch list := s.resourceList(); {
+	case list != nil:
 		value = toJSON(list)
-	} else if len(s.Objects) != 1 || len(s.Objects[0].path) > 0 {
-		value = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List","items":[%s]}`, value)
+	case len(s.Objects) == 1 && len(s.Objects[0].path) == 0:
+		value = s.Objects[0].JSON()
+	default:
+		value = []byte(`{"apiVersion":"v1","kind":"List","items":[`)
+		for _, object := range s.Objects {
+			value = append(rawjson.AppendComma(value), object.JSON()...)
+		}
+		value = append(value, "]}"...)
 	}
 	var out bytes.Buffer
+	out.Grow(3 * len(value))
 	err := json.Indent(&out, value, "", "  ")
-	return withNewline(out.Bytes()), err
+	out.WriteByte('\n')
+	return out.Bytes(), err
 }
 
 // resourceList returns what kustomize gives a function, if the stream is that.

@@ -19,6 +19,25 @@ const (
 
 var tooDeep = fmt.Sprintf("nests more than %d levels deep", MaxDepth)
 
+// countValues counts the marks that can start a value, before any tree is built.
+// It does not know strings or comments, so it errs on the high side.
+func (r *Reader) countValues(text []byte) *Error {
+	for i := 0; i < len(text) && r.maxValues > 0; i++ {
+		switch text[i] {
+		case ',', '[', '{':
+			r.values++
+		case '-', '?', ':':
+			if i+1 == len(text) || text[i+1] <= ' ' {
+				r.values++
+			}
+		}
+		if r.values > r.maxValues {
+			return errorAtOffset(text, i, fmt.Sprintf("has more than %d values; split it", r.maxValues))
+		}
+	}
+	return nil
+}
+
 // extent is the size and height of a tree with its aliases expanded.
 type extent struct{ size, height int }
 
