@@ -285,6 +285,7 @@ spec:
             - --namespaces=labelled
             - --cozystack=false
             - --shutdown-delay=10s
+            - --max-staleness=2m
             - --ca-secret=berth-ca
             - --service=berth
             - --webhook-configuration=berth

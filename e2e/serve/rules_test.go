@@ -97,9 +97,7 @@ func TestValidateSeesTheWriteJustBeforeIt(t *testing.T) {
 	s := newSite(t, "validate")
 	r := s.serve()
 	refusal := func(name, rules string) string {
-		cm := berth.RulesConfigMap(name, rules)
-		cm.APIVersion, cm.Kind, cm.Namespace = "v1", "ConfigMap", s.home
-		response, err := r.post("/validate", reviewOf("ConfigMap", s.home, mustJSON(cm), false))
+		response, err := r.validate(berth.RulesConfigMap(name, rules))
 		require.NoError(t, err)
 		if response.Allowed {
 			return ""
@@ -109,9 +107,9 @@ func TestValidateSeesTheWriteJustBeforeIt(t *testing.T) {
 	assert.Contains(t, refusal("a", "rules: ["), "a/rules.yaml:")
 	for range 20 {
 		s.writeRules("z", poolRule("moving", "db"))
-		require.Contains(t, refusal("a", poolRule("moving", "db")), "z/rules.yaml:")
+		require.Contains(t, refusal("a", poolRule("moving", "other")), "z/rules.yaml:")
 		s.writeRules("z", poolRule("staying", "db"))
-		require.Empty(t, refusal("a", poolRule("moving", "db")))
+		require.Empty(t, refusal("a", poolRule("moving", "other")))
 	}
 }
 

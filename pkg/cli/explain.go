@@ -23,7 +23,7 @@ import (
 
 type explainOptions struct {
 	clusterFlags
-	rules     string
+	rules     []string
 	files     []string
 	allMisses bool
 	output    *outputFlag
@@ -54,13 +54,11 @@ With both --rules and -f it uses no cluster.`,
 	}
 	o.addTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&o.rules, "rules", "", "`file` of rulesets to use in place of the cluster's")
+	addRulesFlag(cmd, &o.rules, "`file` of rulesets to use in place of the cluster's")
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "`file` of pods and workloads to explain; may be repeated")
 	flags.BoolVar(&o.allMisses, "all-rules", false, fmt.Sprintf("list every rule that does not apply, not only the nearest %d", nearestMisses))
 	o.output = addOutputFlag(cmd, formatText, formatJSON)
-	for _, name := range []string{"rules", "filename"} {
-		_ = cmd.RegisterFlagCompletionFunc(name, completeManifestFiles)
-	}
+	_ = cmd.RegisterFlagCompletionFunc("filename", completeManifestFiles)
 	return cmd
 }
 
@@ -69,7 +67,7 @@ func (o *explainOptions) run(cmd *cobra.Command, args []string) (err error) {
 	switch {
 	case len(args) > 0 == (len(o.files) > 0):
 		return usageErrorf("name either a pod or workload, as KIND/NAME, or a file, with -f")
-	case o.rules == stdinName && slices.Contains(o.files, stdinName):
+	case slices.Contains(o.rules, stdinName) && slices.Contains(o.files, stdinName):
 		return usageErrorf("standard input cannot hold both the rules and the manifests; name one with a file")
 	case o.all:
 		return usageErrorf("explain looks at one namespace; use -n in place of -A")
@@ -145,7 +143,7 @@ func (o *explainOptions) fromCluster(c *connection, kinds ...string) (*engine.Po
 
 // policy uses the connection only if no file has the rules.
 func (o *explainOptions) policy(cmd *cobra.Command, c *connection) (*engine.Policy, error) {
-	if o.rules != "" {
+	if len(o.rules) > 0 {
 		rulesets, err := readRules(cmd, o.rules)
 		if err != nil {
 			return nil, err
@@ -217,7 +215,7 @@ func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]*assess.Explanation
 
 // forFiles also returns the namespace of the objects that name none.
 func (o *explainOptions) forFiles(cmd *cobra.Command, stream *manifest.Stream) (*engine.Policy, engine.Facts, string, error) {
-	if o.rules != "" {
+	if len(o.rules) > 0 {
 		policy, err := o.policy(cmd, nil)
 		return policy, offlineFacts(stream), cmp.Or(o.overrides.Context.Namespace, metav1.NamespaceDefault), err
 	}

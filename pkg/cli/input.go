@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/manifest"
-	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // stdinName is the file name that stands for standard input.
@@ -41,25 +39,6 @@ func inputError(source string, err error) error {
 		err = pathErr.Err
 	}
 	return fmt.Errorf("%s: %w", source, err)
-}
-
-// readRuleFile reads the ConfigMaps and bare rulesets in a file, weakest first.
-func readRuleFile(cmd *cobra.Command, name string) ([]ruleset.Manifest, error) {
-	source, data, err := readInput(cmd, name)
-	if err != nil {
-		return nil, err
-	}
-	return ruleset.ParseFile(source, data)
-}
-
-// readRules returns the rules that a file would put in force, weakest first.
-func readRules(cmd *cobra.Command, name string) ([]ruleset.Ruleset, error) {
-	return linkManifests(readRuleFile(cmd, name))
-}
-
-func linkManifests(manifests []ruleset.Manifest, err error) ([]ruleset.Ruleset, error) {
-	set := ruleset.Link(ruleset.ConfigMapsOf(manifests))
-	return set.Rulesets(), cmp.Or(err, set.Err())
 }
 
 // readManifests reads the objects in a file.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -16,12 +18,16 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
+// mutateGCPercent spends CPU to save memory: the whole input stays in memory as a tree.
+const mutateGCPercent = 50
+
 type mutateOptions struct {
-	rules     string
-	files     []string
-	namespace string
-	strict    bool
-	output    *outputFlag
+	rules          []string
+	namespaceFiles []string
+	files          []string
+	namespace      string
+	strict         bool
+	output         *outputFlag
 }
 
 func newMutateCommand() *cobra.Command {
@@ -31,7 +37,9 @@ func newMutateCommand() *cobra.Command {
 		Short: "Write placements into manifests, with no cluster",
 		Long: `Read manifests, write every matching rule and setting into their pods and pod
 templates, and print them. All else stays as it was written. Namespace objects in
-the input supply their labels and settings. On any error nothing is printed.
+the input, or in --namespace-file, supply their labels and settings. A rule that
+needs a namespace or labels that are not given is an error. On any error nothing
+is printed.
 
 It also works as a Helm post-renderer and as a kustomize function.`,
 		Example: `  # See what the rules change
@@ -49,18 +57,22 @@ It also works as a Helm post-renderer and as a kustomize function.`,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return options.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.rules, "rules", "", "`file` of rulesets, bare or in ConfigMaps")
+	addRulesFlag(cmd, &options.rules, "`file` of rulesets, bare or in ConfigMaps")
 	flags.StringArrayVarP(&options.files, "filename", "f", nil, "`file` of manifests; may be repeated (default: standard input)")
 	flags.StringVarP(&options.namespace, "namespace", "n", "", "`namespace` of the objects that name none (default \"default\")")
+	flags.StringArrayVar(&options.namespaceFiles, "namespace-file", nil, "`file` of Namespace objects, read for their labels and settings and not printed; may be repeated")
 	flags.BoolVar(&options.strict, "strict", false, "treat warnings as errors")
 	options.output = addOutputFlag(cmd, formatYAML, formatJSON)
-	for _, name := range []string{"rules", "filename"} {
+	for _, name := range []string{"filename", "namespace-file"} {
 		_ = cmd.RegisterFlagCompletionFunc(name, completeManifestFiles)
 	}
 	return cmd
 }
 
 func (o *mutateOptions) run(cmd *cobra.Command) error {
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(mutateGCPercent))
+	}
 	stream, rulesets, err := o.read(cmd)
 	if err != nil {
 		return err
@@ -69,11 +81,17 @@ func (o *mutateOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	p := placer{policy: policy, facts: offlineFacts(stream), namespace: cmp.Or(o.namespace, metav1.NamespaceDefault)}
-	err = p.placeAll(cmd.Context(), stream)
-	if o.namespace == "" && p.namespaceMatters {
-		p.warnings = slices.Insert(p.warnings, 0, `some objects name no namespace, so they count as being in "default"; say where they go with -n`)
+	known := &manifest.Stream{}
+	for _, file := range o.namespaceFiles {
+		namespaces, err := readManifests(cmd, file)
+		if err != nil {
+			return err
+		}
+		known.Append(namespaces)
 	}
+	known.Append(stream)
+	p := placer{policy: policy, facts: offlineFacts(known), namespace: o.namespace, asked: map[string]bool{}}
+	err = p.placeAll(cmd.Context(), stream)
 	for _, warning := range p.warnings {
 		warn(cmd, warning)
 	}
@@ -102,10 +120,12 @@ func (o *mutateOptions) read(cmd *cobra.Command) (*manifest.Stream, []ruleset.Ru
 		files = []string{stdinName}
 	}
 	switch fromStdin := slices.Contains(files, stdinName); {
-	case o.rules == "" && (!fromStdin || isTerminal(cmd.InOrStdin())):
+	case len(o.rules) == 0 && (!fromStdin || isTerminal(cmd.InOrStdin())):
 		return nil, nil, noRules
-	case fromStdin && o.rules == stdinName:
+	case fromStdin && slices.Contains(o.rules, stdinName):
 		return nil, nil, usageErrorf("standard input cannot hold both the rules and the manifests; name one with a file")
+	case slices.Contains(o.namespaceFiles, stdinName):
+		return nil, nil, usageErrorf("--namespace-file takes a file, not standard input")
 	case len(o.files) == 0 && isTerminal(cmd.InOrStdin()):
 		return nil, nil, usageErrorf("pipe manifests in, or name them with -f FILE")
 	}
@@ -119,7 +139,7 @@ func (o *mutateOptions) read(cmd *cobra.Command) (*manifest.Stream, []ruleset.Ru
 	}
 	var rulesets []ruleset.Ruleset
 	var err error
-	if o.rules != "" {
+	if len(o.rules) > 0 {
 		rulesets, err = readRules(cmd, o.rules)
 	} else if config := stream.FunctionConfig(); config != nil {
 		rulesets, err = linkManifests(ruleset.ParseFile("functionConfig", config))
@@ -144,11 +164,11 @@ func offlineFacts(stream *manifest.Stream) engine.Offline {
 type placer struct {
 	policy *engine.Policy
 	facts  engine.Offline
-	// namespace is for the objects that name none.
+	// namespace is for the objects that name none. It may be empty.
 	namespace string
-	// namespaceMatters is set if another one could place such an object otherwise.
-	namespaceMatters bool
-	warnings         []string
+	// asked holds the namespaces that an error has asked for, so that each does so once.
+	asked    map[string]bool
+	warnings []string
 }
 
 func (p *placer) placeAll(ctx context.Context, stream *manifest.Stream) error {
@@ -174,15 +194,36 @@ func (p *placer) place(ctx context.Context, object *manifest.Object) ([]engine.N
 	if err != nil {
 		return nil, err
 	}
-	read.Namespace = cmp.Or(read.Namespace, p.namespace)
+	read.Namespace = cmp.Or(read.Namespace, p.namespace, metav1.NamespaceDefault)
 	decision, err := p.policy.Decide(ctx, &engine.Input{Purpose: engine.Render, Object: read, Facts: p.facts})
 	if err != nil {
 		return nil, err
 	}
 	defer decision.Release()
-	p.namespaceMatters = p.namespaceMatters || object.Namespace == "" && decision.DependsOnNamespace(p.facts)
+	namespace := cmp.Or(object.Namespace, p.namespace)
+	if err := p.missingFact(namespace, decision); err != nil {
+		if p.asked[namespace] {
+			return nil, nil
+		}
+		p.asked[namespace] = true
+		return nil, err
+	}
 	if patch := decision.Patch(); patch != nil {
 		err = object.Patch(patch)
 	}
 	return decision.Notices, err
+}
+
+// missingFact says what to pass, if a decision rests on a guess. A warning would
+// not do: Helm hides those, and the pods would go out unplaced.
+func (p *placer) missingFact(namespace string, decision *engine.Decision) error {
+	if namespace == "" && decision.DependsOnNamespace(p.facts) {
+		return errors.New("its placement depends on its namespace, and it names none; pass --namespace NAME")
+	}
+	for _, notice := range decision.Notices {
+		if notice.Reason == engine.UnknownNamespace {
+			return fmt.Errorf("%s; add that Namespace to the input, or pass it with --namespace-file FILE", notice.Message)
+		}
+	}
+	return nil
 }

@@ -44,44 +44,52 @@ func TestMutate(t *testing.T) {
 		"gold.yaml": strings.Replace(webRules, "application: web", "namespaceSelector: {matchLabels: {gold: true}}", 1),
 		"cm.yaml": fmt.Sprintf(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"berth.dev/ruleset": "true"}}, "data": {"k": %q}}`,
 			webRules),
+		"profile.yaml": rulesetHeader + "profiles: [{name: gold, allow: {namespaceSelector: {matchLabels: {gold: true}}}}]",
+		"ns.yaml":      shopNamespace,
 		"empty.yaml":   "",
 		"pod.yaml":     webPod,
 		"service.yaml": strings.TrimSuffix(service, "\n"),
 	})
-	const unknownLabels = `warning: stdin:1:1: Pod/web: rule/web is skipped: it needs the labels of namespace "shop", which are not known` + "\n"
 	for name, tc := range map[string]struct {
 		args, stdin string
 		want        outcome
 	}{
-		"a stream":             {"--rules web.yaml", service + "---\n" + webPod, outcome{stdout: service + "---\n" + placedWebPod}},
-		"its own output":       {"--rules web.yaml", placedWebPod, outcome{stdout: placedWebPod}},
-		"Windows text":         {"--rules web.yaml", "\ufeff" + strings.ReplaceAll(webPod, "\n", "\r\n"), outcome{stdout: placedWebPod}},
-		"nothing":              {"--rules web.yaml", "", outcome{}},
-		"rules in a ConfigMap": {"--rules cm.yaml", webPod, outcome{stdout: placedWebPod}},
-		"rules from stdin":     {"--rules - -f pod.yaml", webRules, outcome{stdout: placedWebPod}},
-		"two files":            {"--rules web.yaml -f service.yaml -f pod.yaml", "", outcome{stdout: service + "---\n" + placedWebPod}},
-		"a given namespace":    {"--rules shop.yaml -n shop", webPod, outcome{stdout: placedWebPod}},
-		"an assumed namespace": {"--rules shop.yaml", webPod, outcome{
-			stdout: webPod, stderr: `warning: some objects name no namespace, so they count as being in "default"; say where they go with -n` + "\n",
-		}},
+		"a stream":                              {"--rules web.yaml", service + "---\n" + webPod, outcome{stdout: service + "---\n" + placedWebPod}},
+		"its own output":                        {"--rules web.yaml", placedWebPod, outcome{stdout: placedWebPod}},
+		"Windows text":                          {"--rules web.yaml", "\ufeff" + strings.ReplaceAll(webPod, "\n", "\r\n"), outcome{stdout: placedWebPod}},
+		"nothing":                               {"--rules web.yaml", "", outcome{}},
+		"rules in a ConfigMap":                  {"--rules cm.yaml", webPod, outcome{stdout: placedWebPod}},
+		"rules from stdin":                      {"--rules - -f pod.yaml", webRules, outcome{stdout: placedWebPod}},
+		"two files":                             {"--rules web.yaml -f service.yaml -f pod.yaml", "", outcome{stdout: service + "---\n" + placedWebPod}},
+		"a given namespace":                     {"--rules shop.yaml -n shop", webPod, outcome{stdout: placedWebPod}},
 		"a namespace that no rule for it tests": {"--rules db.yaml --strict", webPod, outcome{stdout: webPod}},
 		"a Namespace that comes last":           {"--rules gold.yaml -n shop", webPod + "---\n" + shopNamespace, outcome{stdout: placedWebPod + "---\n" + shopNamespace}},
-		"unknown labels":                        {"--rules gold.yaml -n shop", webPod, outcome{stdout: webPod, stderr: unknownLabels}},
-		"strict":                                {"--rules gold.yaml -n shop --strict", webPod, outcome{code: exitFailure, stderr: unknownLabels}},
+		"a Namespace in a file of its own":      {"--rules gold.yaml -n shop --namespace-file ns.yaml", webPod, outcome{stdout: placedWebPod}},
+		"two files of rules":                    {"--rules web.yaml --rules profile.yaml", webPod, outcome{stdout: placedWebPod}},
 	} {
 		assert.Equal(t, tc.want, runBerth(t, tc.stdin, "berth mutate "+tc.args), name)
 	}
 
+	choosing := func(profile string) string {
+		return strings.Replace(webPod, "spec:", "  annotations: {berth.dev/profile: "+profile+"}\nspec:", 1)
+	}
 	for name, tc := range map[string]struct{ args, stdin, want string }{
-		"empty rules":    {"--rules empty.yaml", webPod, "empty.yaml:1:1: holds no ruleset"},
-		"a missing file": {"--rules web.yaml -f pod.yaml -f gone.yaml", "", "gone.yaml: no such file"},
-		"a late tab":     {"--rules web.yaml", webPod + "---\na:\n\tb: c\n", "stdin:10:1: indented with a tab"},
-		"a wrong type":   {"--rules web.yaml", webPod + "---\n" + webPod + "  tolerations: [all]\n", "stdin:9:1: Pod/web: malformed object"},
+		"no namespace": {"--rules shop.yaml", webPod, "stdin:1:1: Pod/web: its placement depends on its namespace, and it names none; pass --namespace NAME\n"},
+		"no labels": {"--rules gold.yaml -n shop", webPod + "---\n" + webPod, `stdin:1:1: Pod/web: rule/web is skipped: it needs the labels of namespace "shop", ` +
+			"which are not known; add that Namespace to the input, or pass it with --namespace-file FILE\n"},
+		"another's labels":        {"--rules gold.yaml -n mall --namespace-file ns.yaml", webPod, `labels of namespace "mall"`},
+		"no labels for a profile": {"--rules profile.yaml -n shop", choosing("gold"), "--namespace-file FILE"},
+		"a warning, if strict":    {"--rules profile.yaml -n shop --strict", choosing("silver"), "warning: "},
+		"empty rules":             {"--rules empty.yaml", webPod, "empty.yaml:1:1: holds no ruleset"},
+		"a missing file":          {"--rules web.yaml -f pod.yaml -f gone.yaml", "", "gone.yaml: no such file"},
+		"a late tab":              {"--rules web.yaml", webPod + "---\na:\n\tb: c\n", "stdin:10:1: indented with a tab"},
+		"a wrong type":            {"--rules web.yaml", webPod + "---\n" + webPod + "  tolerations: [all]\n", "stdin:9:1: Pod/web: malformed object"},
 	} {
 		got := runBerth(t, tc.stdin, "berth mutate "+tc.args)
 		assert.Equal(t, exitFailure, got.code, name)
 		assert.Empty(t, got.stdout, name)
 		assert.Contains(t, got.stderr, tc.want, name)
+		assert.Equal(t, 1, strings.Count(got.stderr, "\n"), got.stderr)
 	}
 }
 

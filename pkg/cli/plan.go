@@ -14,7 +14,7 @@ import (
 
 type planOptions struct {
 	clusterFlags
-	rules  string
+	rules  []string
 	prune  bool
 	output *outputFlag
 }
@@ -45,15 +45,14 @@ those of the same names and leaves the others, as "kubectl apply" would.`,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.addTo(cmd)
-	cmd.Flags().StringVar(&o.rules, "rules", "", "`file` of proposed rulesets, bare or in ConfigMaps")
+	addRulesFlag(cmd, &o.rules, "`file` of proposed rulesets, bare or in ConfigMaps")
 	cmd.Flags().BoolVar(&o.prune, "prune", false, "assume that ruleset ConfigMaps not in the file are deleted")
 	o.output = addOutputFlag(cmd, formatText, formatJSON)
-	_ = cmd.RegisterFlagCompletionFunc("rules", completeManifestFiles)
 	return cmd
 }
 
 func (o *planOptions) run(cmd *cobra.Command) error {
-	if o.rules == "" {
+	if len(o.rules) == 0 {
 		return usageErrorf("name the proposed rules with --rules FILE")
 	}
 	file, err := readProposal(cmd, o.rules, o.mode.Namespace)
@@ -103,8 +102,8 @@ func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanRepo
 	return assess.Plan(c.ctx, snapshot, today, proposed)
 }
 
-func readProposal(cmd *cobra.Command, name, berthNamespace string) ([]ruleset.Manifest, error) {
-	file, err := readRuleFile(cmd, name)
+func readProposal(cmd *cobra.Command, names []string, berthNamespace string) ([]ruleset.Manifest, error) {
+	file, err := readRuleFiles(cmd, names)
 	for _, m := range file {
 		if m.Namespace != "" && m.Namespace != berthNamespace {
 			warn(cmd, fmt.Sprintf("%s: Berth would ignore this ConfigMap in namespace %.63q; it is planned as though it were in %s",

@@ -22,7 +22,8 @@ import (
 
 type serveFlags struct {
 	options             webhook.Options
-	kubeconfig, rules   string
+	kubeconfig          string
+	rules               []string
 	logLevel, logFormat string
 }
 
@@ -51,14 +52,14 @@ is decided from that file and the request alone.`,
 	flags.StringVar(&o.OpsListen, "ops-listen", ":8080", "HTTP address of /healthz, /readyz and /metrics")
 	addCertificateFlags(flags, &o.TLS)
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on serving after SIGTERM, while readiness fails")
+	flags.DurationVar(&o.MaxStaleness, "max-staleness", 2*time.Minute, "how long to stay ready while cut off from the API server; 0 is for ever")
 	flags.StringVar(&o.Mode.Namespace, "namespace", defaultBerthNamespace, "Berth's own namespace, which holds the rulesets")
 	addModeFlags(flags, &o.Mode)
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: as kubectl finds it, else the pod's service account)")
-	flags.StringVar(&f.rules, "rules", "", "take rules from this file, and use no cluster")
+	addRulesFlag(cmd, &f.rules, "`file` of rulesets to serve, with no cluster")
 	flags.StringVar(&f.logLevel, "log-level", "info", "error, info or debug")
 	flags.StringVar(&f.logFormat, "log-format", formatJSON, "json or text")
 	// These fail only for a flag that is missing or already has completions.
-	_ = cmd.RegisterFlagCompletionFunc("rules", completeManifestFiles)
 	_ = cmd.RegisterFlagCompletionFunc("namespaces", completeNamespaceModes)
 	return cmd
 }
@@ -69,6 +70,9 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 	o := f.options
 	if o.ShutdownDelay < 0 {
 		return usageErrorf("--shutdown-delay must not be negative")
+	}
+	if o.MaxStaleness < 0 {
+		return usageErrorf("--max-staleness must not be negative")
 	}
 	if err := cmp.Or(checkNamespaceFlag("namespace", o.Mode.Namespace), checkNamespaceFlag("exclude-namespaces", o.Mode.Excluded...)); err != nil {
 		return err

@@ -25,7 +25,7 @@ func newValidateCommand() *cobra.Command {
 		Use:   "validate FILE...",
 		Short: "Check rulesets, and warn of likely mistakes",
 		Long: `Check rulesets, bare or inside ConfigMap manifests, as the webhook would.
-The files are checked together, as if all were in one cluster. "-" is standard input.`,
+The files and folders are checked together, as if all were in one cluster. "-" is standard input.`,
 		Example: `  # Check a file
   berth validate rules.yaml
 
@@ -62,31 +62,35 @@ The files are checked together, as if all were in one cluster. "-" is standard i
 
 func validateFiles(cmd *cobra.Command, files []string) validateReport {
 	report := validateReport{Errors: []ruleset.Error{}, Warnings: []ruleset.Error{}}
-	var all []ruleset.Manifest
-	for _, file := range files {
-		manifests, err := readRuleFile(cmd, file)
-		report.addError(err)
-		all = append(all, manifests...)
-	}
+	all, err := readRuleFiles(cmd, files)
+	report.addError(err)
 	set := ruleset.Link(ruleset.ConfigMapsOf(all))
 	report.addError(set.Err())
+	rulesets := set.Rulesets()
 	if report.Valid = len(report.Errors) == 0; report.Valid {
-		report.Warnings = lint.Check(set.Rulesets(), catalog.Roles())
-	}
-	for _, m := range set {
-		for _, rs := range m.Current.Rulesets {
-			report.Rules += len(rs.Rules)
-			report.Profiles += len(rs.Profiles)
-			report.Applications += len(rs.Applications)
+		linter := lint.New(catalog.Roles(), rulesets, nil)
+		for _, m := range set {
+			report.Warnings = append(report.Warnings, linter.Check(m.Current.Rulesets)...)
 		}
+	}
+	for _, rs := range rulesets {
+		report.Rules += len(rs.Rules)
+		report.Profiles += len(rs.Profiles)
+		report.Applications += len(rs.Applications)
 	}
 	return report
 }
 
 func (r *validateReport) addError(err error) {
-	if list, ok := errors.AsType[ruleset.ErrorList](err); ok {
-		r.Errors = append(r.Errors, list...)
-	} else if err != nil {
+	switch err := err.(type) { //nolint:errorlint // It takes a joined error apart.
+	case nil:
+	case ruleset.ErrorList:
+		r.Errors = append(r.Errors, err...)
+	case interface{ Unwrap() []error }:
+		for _, each := range err.Unwrap() {
+			r.addError(each)
+		}
+	default:
 		r.Errors = append(r.Errors, ruleset.Error{Detail: err.Error()})
 	}
 }

@@ -27,7 +27,7 @@ func TestValidate(t *testing.T) {
 		"web.yaml idle.yaml": {exitOK, "valid: 2 rules, 0 profiles; 1 warning\n", idle},
 		"--strict idle.yaml": {exitFailure, "valid: 1 rule, 0 profiles; 1 warning\n", idle},
 		"bad.yaml gone.yaml": {exitFailure, "", bad + "gone.yaml: no such file or directory\n"},
-		".":                  {exitFailure, "", ".: is a directory\n"},
+		".":                  {exitFailure, "", bad},
 		"web.yaml -":         {exitFailure, "", "stdin:3:9: rules[0].name: \"web\" is already the name of the rule at web.yaml:3:9; rename one of them\n"},
 	} {
 		assert.Equal(t, want, runBerth(t, webRules, "berth validate "+args), args)

@@ -5,11 +5,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,9 +22,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 )
-
-// pageSize bounds how many whole objects are in memory at once.
-const pageSize = 250
 
 // Client talks to one API server.
 type Client struct {
@@ -42,6 +40,14 @@ func NewClient(config *rest.Config) (*Client, error) {
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	config.Wrap(meterPages)
+	// client-go pings a quiet connection, and takes 45 s to give it up. These
+	// variables are its only setting for that.
+	for name, seconds := range map[string]string{"HTTP2_READ_IDLE_TIMEOUT_SECONDS": "2", "HTTP2_PING_TIMEOUT_SECONDS": "4"} {
+		if err := os.Setenv(name, cmp.Or(os.Getenv(name), seconds)); err != nil {
+			return nil, err
+		}
+	}
 	transport, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
@@ -102,29 +108,6 @@ func (c *Client) metadataSource(resource schema.GroupVersionResource) resourceRe
 		watch: func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
 			return client.Namespace(namespace).Watch(ctx, options)
 		},
-	}
-}
-
-// each visits a consistent list page by page, and returns its resource version.
-// An object that visit keeps holds its whole page in memory.
-func (s resourceReader) each(ctx context.Context, namespace, selector string, visit func(runtime.Object) error) (string, error) {
-	// No resource version is set: with "0" the API server ignores the limit.
-	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
-	for {
-		page, err := s.list(ctx, namespace, options)
-		if err != nil {
-			return "", fmt.Errorf("listing %s: %w", s.resource, err)
-		}
-		if err := meta.EachListItem(page, visit); err != nil {
-			return "", err
-		}
-		list, err := meta.ListAccessor(page)
-		if err != nil {
-			return "", err
-		}
-		if options.Continue = list.GetContinue(); options.Continue == "" {
-			return list.GetResourceVersion(), nil
-		}
 	}
 }
 

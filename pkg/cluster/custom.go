@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -71,9 +73,13 @@ func (c *custom[T]) current() (table T, err error) {
 
 // attach opens an empty table with no watch. It returns nil if the resource is absent.
 func (c *custom[T]) attach(ctx context.Context, served *discovery) (loader, error) {
-	version, err := served.version(ctx, c.resource)
-	if version == "" {
+	versions, err := served.versions(ctx, c.resource)
+	if len(versions) == 0 {
 		return nil, err
+	}
+	version := versions[0]
+	if len(versions) > 1 {
+		version, _ = c.firstReadable(ctx, versions) // Reading the table reports a failure.
 	}
 	table := c.open(version)
 	c.state.Store(&customState[T]{table: table, version: version})
@@ -126,22 +132,40 @@ func (c *custom[T]) refresh(ctx context.Context, served *discovery, observer Obs
 	}
 }
 
-// check returns the version that is served. Unless a watch of it is doing well,
-// it also tries whether Berth may read it.
+// check returns the version to watch. Unless the present watch is doing well, it
+// also tries whether Berth can read it.
 func (c *custom[T]) check(ctx context.Context, served *discovery) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	discoveryCtx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	version, err := served.version(ctx, c.resource)
-	if version == "" {
+	versions, err := served.versions(discoveryCtx, c.resource)
+	if len(versions) == 0 {
 		return "", err
 	}
-	if state := c.state.Load(); state != nil && state.version == version {
+	if state := c.state.Load(); state != nil && slices.Contains(versions, state.version) {
 		if !state.table.hasFailed() && !c.doubted {
-			return version, nil
+			return state.version, nil
 		}
 		state.table.clearFailure()
+		// If none reads, this one stays, and so do its rows.
+		versions = slices.Insert(slices.DeleteFunc(versions, func(v string) bool { return v == state.version }), 0, state.version)
 	}
-	return version, c.open(version).probe(ctx)
+	return c.firstReadable(ctx, versions)
+}
+
+// firstReadable passes over the versions that a broken conversion webhook
+// spoils. If none reads, it returns the first, and why.
+func (c *custom[T]) firstReadable(ctx context.Context, versions []string) (string, error) {
+	var failure error
+	for _, version := range versions {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout/time.Duration(len(versions)))
+		err := c.open(version).probe(ctx)
+		cancel()
+		if err == nil || apierrors.IsForbidden(err) {
+			return version, err
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return versions[0], failure
 }
 
 // watch publishes a table before it is loaded: until then, lookups are live reads.

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -24,23 +26,38 @@ func (c *Client) discover(ctx context.Context) (*discovery, error) {
 	return d, d.get(ctx, "/apis", &d.groups)
 }
 
-// version returns the most preferred version that serves a resource, or "".
-func (d *discovery) version(ctx context.Context, resource schema.GroupResource) (string, error) {
+// versions returns those that serve a resource, best first. The best is the one
+// that objects are stored in, since reading it calls no conversion webhook.
+func (d *discovery) versions(ctx context.Context, resource schema.GroupResource) ([]string, error) {
 	i := slices.IndexFunc(d.groups.Groups, func(group metav1.APIGroup) bool { return group.Name == resource.Group })
 	if i < 0 {
-		return "", nil
+		return nil, nil
 	}
+	var versions []string
 	// Versions come in order of preference. Not each has all the group's resources.
 	for _, version := range d.groups.Groups[i].Versions {
 		var list metav1.APIResourceList
 		if err := d.get(ctx, "/apis/"+version.GroupVersion, &list); err != nil && !apierrors.IsNotFound(err) {
-			return "", err
+			return nil, err
 		}
-		if slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource && r.Namespaced }) {
-			return version.Version, nil
+		for _, r := range list.APIResources {
+			switch {
+			case r.Name != resource.Resource || !r.Namespaced:
+			case r.StorageVersionHash == storageVersionHash(version.GroupVersion, r.Kind):
+				versions = slices.Insert(versions, 0, version.Version)
+			default:
+				versions = append(versions, version.Version)
+			}
 		}
 	}
-	return "", nil
+	return versions, nil
+}
+
+// storageVersionHash is how API servers compute that field. They do not promise
+// it, so it decides only the order in which versions are tried.
+func storageVersionHash(groupVersion, kind string) string {
+	sum := sha256.Sum256([]byte(groupVersion + "/" + kind))
+	return base64.StdEncoding.EncodeToString(sum[:8])
 }
 
 func (d *discovery) get(ctx context.Context, path string, into runtime.Object) error {

@@ -43,6 +43,8 @@ type releaseRow struct {
 	lineage lineageKey
 	name    string
 	created time.Time
+	// stub says that its settings were too large to keep.
+	stub bool
 }
 
 // olderFirst ranks the releases of one lineage: an application's own is older
@@ -59,7 +61,7 @@ type releaseTable struct {
 
 func (c *Client) newReleaseTable(version string) *releaseTable {
 	t := &releaseTable{table: newTable(c.releaseSource(version), slimRelease)}
-	t.onRow = t.index
+	t.onRow, t.trim = t.index, stubOversizeRelease
 	return t
 }
 
@@ -90,7 +92,7 @@ func (t *releaseTable) index(before, after *releaseRow) {
 }
 
 func (t *releaseTable) findByLineage(ctx context.Context, live *liveReader, lineage lineageKey) (*releaseRow, error) {
-	if rows := t.rowsOf(lineage); len(rows) > 0 {
+	if rows := t.rowsOf(lineage); len(rows) > 0 && !rows[0].stub {
 		return rows[0], nil
 	}
 	if live == nil || !isNamespaceName(lineage.namespace) {

@@ -1,11 +1,15 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -14,12 +18,24 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
+const (
+	// rulesWatchTerm is how often the watch of the rules is renewed. Each answer
+	// shows that the API server is in reach, even when nothing changes.
+	rulesWatchTerm = 4 * time.Second
+	// maxBacklog is how many changes may wait before the watch does.
+	maxBacklog = 4096
+	// maxRest bounds the pause in which changes gather, so that a burst of them
+	// is compiled a few times rather than once each.
+	maxRest = 250 * time.Millisecond
+)
+
 // Rules keeps a policy compiled from the ruleset ConfigMaps in one namespace.
 type Rules struct {
-	client    *Client
-	namespace string
-	observer  Observer
-	events    *Events
+	client     *Client
+	namespace  string
+	observer   Observer
+	events     *Events
+	configMaps *table[corev1.ConfigMap]
 
 	policy   atomic.Pointer[engine.Policy]
 	state    atomic.Pointer[ruleState]
@@ -30,7 +46,8 @@ type Rules struct {
 
 // NewRules returns rules that have no policy until they run.
 func NewRules(client *Client, namespace string, observer Observer, events *Events) *Rules {
-	r := &Rules{client: client, namespace: namespace, observer: observer, events: events, unstored: newSignal()}
+	r := &Rules{client: client, namespace: namespace, observer: observer, events: events, configMaps: client.configMapTable(), unstored: newSignal()}
+	r.configMaps.watchTerm = rulesWatchTerm
 	r.state.Store(&ruleState{})
 	return r
 }
@@ -38,28 +55,81 @@ func NewRules(client *Client, namespace string, observer Observer, events *Event
 // Policy returns the policy in force, or nil before the first is loaded.
 func (r *Rules) Policy() *engine.Policy { return r.policy.Load() }
 
+// Ready returns why the replica cannot vouch for its rules. A maxStaleness of 0
+// lets it serve the last that it saw for any length of time.
+func (r *Rules) Ready(maxStaleness time.Duration) error {
+	switch silence := r.configMaps.silence(); {
+	case r.Policy() == nil && r.state.Load().isAllInvalid():
+		return errors.New("every ruleset is invalid, and none has a last good copy")
+	case r.Policy() == nil:
+		return errors.New("the rules are not loaded yet")
+	case maxStaleness > 0 && silence > max(maxStaleness, rulesWatchTerm+watchGrace):
+		return fmt.Errorf("the rules may be stale: no answer from the API server for %s, and --max-staleness is %s", silence.Round(time.Second), maxStaleness)
+	default:
+		return nil
+	}
+}
+
+func (s *ruleState) isAllInvalid() bool { return len(s.entries) > 0 && len(s.contents()) == 0 }
+
 // Run works until ctx ends. It retries every failure, and logs to ctx's logger.
 func (r *Rules) Run(ctx context.Context) {
-	var storing sync.WaitGroup
-	defer storing.Wait()
-	storing.Go(func() { r.keepLastGood(ctx) })
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { r.keepLastGood(ctx) })
+	running.Go(func() { r.reportSilence(ctx) })
+	changes := make(chan change, maxBacklog)
+	running.Go(func() { r.link(ctx, changes) })
 
-	// Events are taken one by one: which content was valid last, and who held a
-	// name first, depend on their order.
-	log := logr.FromContextOrDiscard(ctx)
-	configMaps := r.client.configMapTable()
-	configMaps.onSettled = func() { r.update(log, slices.Collect(configMaps.all())) }
-	configMaps.follow(ctx, r.namespace, r.observer)
+	pending := change{}
+	r.configMaps.onRow = func(before, after *corev1.ConfigMap) { pending[cmp.Or(after, before).Name] = after }
+	r.configMaps.onSettled = func() {
+		select {
+		case changes <- pending:
+			pending = change{}
+		case <-ctx.Done():
+		}
+	}
+	r.configMaps.follow(ctx, r.namespace, r.observer)
+}
+
+// reportSilence notices a connection that has gone dead without failing.
+func (r *Rules) reportSilence(ctx context.Context) {
+	failures := failureLog{log: logr.FromContextOrDiscard(ctx)}
+	for sleep(ctx, time.Second) {
+		if silence := r.configMaps.silence(); silence > rulesWatchTerm+watchGrace {
+			r.observer.WatchFailed(r.configMaps.source.resource)
+			failures.report(fmt.Errorf("no answer for %s", silence.Round(time.Second)), "Cut off from the API server; the rules may be stale")
+		}
+	}
+}
+
+// link puts changes in force, all that are waiting at a time, until ctx ends.
+func (r *Rules) link(ctx context.Context, changes <-chan change) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case first := <-changes:
+			start, waiting := time.Now(), []change{first}
+			for range len(changes) {
+				waiting = append(waiting, <-changes)
+			}
+			r.update(logr.FromContextOrDiscard(ctx), waiting)
+			sleep(ctx, min(4*time.Since(start), maxRest))
+		}
+	}
 }
 
 func (c *Client) configMapTable() *table[corev1.ConfigMap] {
 	return newTable(c.coreSource("configmaps"), slimConfigMap)
 }
 
-func (c *Client) listConfigMaps(ctx context.Context, namespace string) ([]*corev1.ConfigMap, error) {
-	configMaps := c.configMapTable()
+func (c *Client) listConfigMaps(ctx context.Context, namespace string) (map[string]*corev1.ConfigMap, error) {
+	configMaps, byName := c.configMapTable(), map[string]*corev1.ConfigMap{}
+	configMaps.onRow = func(_, cm *corev1.ConfigMap) { byName[cm.Name] = cm }
 	_, err := configMaps.load(ctx, namespace)
-	return slices.Collect(configMaps.all()), err
+	return byName, err
 }
 
 // ReadRules reads the rules in force, last good copies included. It writes nothing.
@@ -71,13 +141,19 @@ func (c *Client) ReadRules(ctx context.Context, namespace string) (ruleset.Set, 
 	return new(ruleState).next(configMaps).set, nil
 }
 
-func (r *Rules) update(log logr.Logger, configMaps []*corev1.ConfigMap) {
+func (r *Rules) update(log logr.Logger, changes []change) {
 	before := r.state.Load()
-	state := before.next(configMaps)
+	state := before.after(changes...)
 	r.state.Store(state)
 	r.unstored.raise()
 
-	if r.Policy() == nil || !slices.Equal(state.contents(), r.compiled) {
+	switch starting := r.Policy() == nil; {
+	case starting && state.isAllInvalid():
+		// To serve now would admit every pod unplaced.
+		if !before.isAllInvalid() {
+			log.Error(r.Ready(0), "Not ready until a ruleset is mended or deleted")
+		}
+	case starting || !slices.Equal(state.contents(), r.compiled):
 		r.compile(log, state)
 	}
 	valid := make(map[string]bool, len(state.entries))
@@ -111,36 +187,4 @@ func (r *Rules) reportInvalid(log logr.Logger, e *entry) {
 	log.Error(e.Err, "Invalid ruleset; "+outcome, "configMap", cm.Name)
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: cm.Namespace, Name: cm.Name, UID: cm.UID}
 	r.events.warn(about, "InvalidRuleset", "Invalid ruleset; "+outcome+": "+strings.ReplaceAll(e.Err.Error(), "\n", " | "))
-}
-
-// Check returns why a ruleset ConfigMap would not come into force if written.
-func (r *Rules) Check(ctx context.Context, cm *corev1.ConfigMap) error {
-	if cm.Namespace != r.namespace {
-		return CheckAlone(cm)
-	}
-	// The watch may not have delivered the write before this one, such as the
-	// first half of moving a rule. If the list fails, the watch's view will do.
-	ctx, cancel := context.WithTimeout(ctx, LiveTimeout)
-	defer cancel()
-	state := r.state.Load()
-	if configMaps, err := r.client.listConfigMaps(ctx, r.namespace); err == nil {
-		state = state.next(configMaps)
-	}
-	return state.check(cm)
-}
-
-// CheckAlone returns why a ruleset ConfigMap is invalid, whatever the others hold.
-func CheckAlone(cm *corev1.ConfigMap) error { return parseContent(cm.Name, cm).Err }
-
-func (s *ruleState) check(cm *corev1.ConfigMap) error {
-	configMaps := []*corev1.ConfigMap{cm}
-	for _, e := range s.entries {
-		if e.Name != cm.Name {
-			configMaps = append(configMaps, e.configMap)
-		}
-	}
-	if e := s.next(configMaps).find(cm.Name); e != nil {
-		return e.Err
-	}
-	return nil
 }

@@ -3,8 +3,10 @@ package cluster
 import (
 	"bytes"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +16,12 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
+// parsing lets one ConfigMap be parsed at a time: a dense one takes a hundred
+// times its size in memory.
+var parsing sync.Mutex
+
+const largeConfigMap = 128 << 10
+
 // parseContent reads a ConfigMap's data, or that of its last good copy, under
 // the ConfigMap's name. It returns one of known if the data is the same.
 func parseContent(name string, cm *corev1.ConfigMap, known ...*ruleset.Content) *ruleset.Content {
@@ -22,10 +30,15 @@ func parseContent(name string, cm *corev1.ConfigMap, known ...*ruleset.Content) 
 			return c
 		}
 	}
+	parsing.Lock()
+	defer parsing.Unlock()
 	c := ruleset.ParseConfigMap(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: cm.Data, BinaryData: cm.BinaryData})
 	if c.Err == nil {
 		// What does not compile must not hold back the other ConfigMaps.
 		_, c.Err = engine.Compile(c.Rulesets)
+	}
+	if cm.Size() > largeConfigMap {
+		runtime.GC() // Otherwise the next collection waits for a multiple of the parser's peak.
 	}
 	return c
 }
@@ -47,17 +60,19 @@ type entry struct {
 // ruleState says which content of each ruleset ConfigMap is in force. It never
 // changes once settled.
 type ruleState struct {
+	// configMaps holds the rulesets and their copies, by name.
+	configMaps map[string]*corev1.ConfigMap
 	// entries and set are in order of name.
 	entries []*entry
 	set     ruleset.Set
-	// orphans are copies whose ConfigMap is gone or unlabelled.
-	orphans []*corev1.ConfigMap
+	// orphans are the copies that serve no ConfigMap, by name.
+	orphans map[string]orphan
 }
 
 func isRuleset(cm *corev1.ConfigMap) bool { return cm.Labels[ruleset.ConfigMapLabel] == "true" }
 
 func slimConfigMap(cm *corev1.ConfigMap) *corev1.ConfigMap {
-	if !isRuleset(cm) && !isLastGood(cm) {
+	if !isRuleset(cm) && stemOfCopy(cm.Name) == "" {
 		return nil
 	}
 	slim := *cm
@@ -66,25 +81,51 @@ func slimConfigMap(cm *corev1.ConfigMap) *corev1.ConfigMap {
 	return &slim
 }
 
+// change is one step in the history of Berth's namespace: an event, or a list.
+// It holds ConfigMaps by name, and nil for one that is gone.
+type change map[string]*corev1.ConfigMap
+
+// after returns the state once changes have happened. Their order decides only
+// what a ConfigMap that is not in force falls back on, and who held a name
+// first. So they are linked at once, unless one of them ends up not in force.
+func (s *ruleState) after(changes ...change) *ruleState {
+	written := change{}
+	for _, c := range changes {
+		maps.Copy(written, c)
+	}
+	configMaps := make(map[string]*corev1.ConfigMap, len(s.configMaps))
+	maps.Copy(configMaps, s.configMaps)
+	maps.Copy(configMaps, written)
+	maps.DeleteFunc(configMaps, func(_ string, cm *corev1.ConfigMap) bool { return cm == nil })
+
+	next := s.next(configMaps)
+	if len(changes) > 1 && slices.ContainsFunc(next.entries, func(e *entry) bool { return e.Err != nil && written[e.Name] != nil }) {
+		half := len(changes) / 2
+		return s.after(changes[:half]...).after(changes[half:]...)
+	}
+	return next
+}
+
 // next returns the state for the ConfigMaps that Berth's namespace now holds.
 // The receiver adds only what this replica knows and has yet to see stored, so
 // every replica, and one that restarts, comes to the same state.
-func (s *ruleState) next(configMaps []*corev1.ConfigMap) *ruleState {
-	copies := map[string]*corev1.ConfigMap{}
+func (s *ruleState) next(configMaps map[string]*corev1.ConfigMap) *ruleState {
+	next := &ruleState{configMaps: configMaps, orphans: s.orphansIn(configMaps)}
+	restored := restoredCopies(next.orphans)
 	for _, cm := range configMaps {
-		if isLastGood(cm) && !isRuleset(cm) {
-			copies[cm.Name] = cm
+		if !isRuleset(cm) {
+			continue
 		}
-	}
-	var next ruleState
-	for _, cm := range configMaps {
-		if isRuleset(cm) {
-			name := lastGoodName(cm)
-			next.entries = append(next.entries, newEntry(cm, copies[name], s.find(cm.Name)))
-			delete(copies, name)
+		stored := configMaps[lastGoodName(cm.Name, cm.UID)]
+		lastGood := stored
+		if inherited := restored[stemOf(cm.Name)]; inherited != nil && stored == nil {
+			lastGood = inherited
+			delete(next.orphans, inherited.Name)
+		} else if inherited != nil {
+			next.orphans[inherited.Name] = orphan{inherited, true}
 		}
+		next.entries = append(next.entries, newEntry(cm, stored, lastGood, s.find(cm.Name)))
 	}
-	next.orphans = slices.Collect(maps.Values(copies))
 	slices.SortFunc(next.entries, func(a, b *entry) int { return strings.Compare(a.Name, b.Name) })
 
 	unlinked := make([]ruleset.ConfigMap, len(next.entries))
@@ -97,17 +138,24 @@ func (s *ruleState) next(configMaps []*corev1.ConfigMap) *ruleState {
 			e.version = e.configMap.ResourceVersion
 		}
 	}
-	return &next
+	return next
 }
 
-func newEntry(cm, stored *corev1.ConfigMap, before *entry) *entry {
+// newEntry takes lastGood to be stored, or else a copy restored from a backup.
+func newEntry(cm, stored, lastGood *corev1.ConfigMap, before *entry) *entry {
 	if before == nil || before.configMap.UID != cm.UID {
 		before = &entry{}
 	}
 	e := &entry{configMap: cm, stored: stored, version: before.version}
 	e.Name, e.Current, e.LastGood = cm.Name, parseContent(cm.Name, cm, before.Current, before.InForce), before.InForce
-	if version, ok := lastGoodVersion(stored, cm); ok && (e.LastGood == nil || isNewer(version, e.version)) {
-		if content := parseContent(cm.Name, stored, e.Current, before.InForce, before.LastGood); content.Err == nil {
+	if lastGood == nil {
+		return e
+	}
+	if version := lastGoodVersion(lastGood, cm); e.LastGood == nil || isNewer(version, e.version) {
+		if len(lastGood.Data)+len(lastGood.BinaryData) == 0 {
+			// Format v1 holds a ConfigMap that had no keys, and so no rules, like this.
+			e.LastGood, e.version = &ruleset.Content{}, version
+		} else if content := parseContent(cm.Name, lastGood, e.Current, before.InForce, before.LastGood); content.Err == nil {
 			e.LastGood, e.version = content, version
 		}
 	}

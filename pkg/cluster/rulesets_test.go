@@ -1,8 +1,9 @@
 package cluster
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -12,18 +13,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // Tests write a ConfigMap's content as its rules' names, or as one of these.
 const broken, deleted = "!", "-"
 
-func rulesetData(names string) map[string]string {
+func rulesetData(configMap, names string) map[string]string {
 	text := "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["
 	for _, name := range strings.Fields(names) {
-		text += "{name: " + name + ", match: {}, nodeSelector: {a: b}},"
+		// "x" differs from one ConfigMap to the next, and "x=1" equals any other "x=1".
+		name, value, _ := strings.Cut(name, "=")
+		text += "{name: " + name + ", match: {}, nodeSelector: {a: '" + cmp.Or(value, configMap) + "'}},"
 	}
 	return map[string]string{"rules.yaml": text + "]"}
 }
@@ -44,7 +50,7 @@ func newWorld() *world {
 func (w *world) draft(name, names string) *corev1.ConfigMap {
 	cm := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(strconv.Itoa(w.version)), Labels: map[string]string{ruleset.ConfigMapLabel: "true"}},
-		Data:       rulesetData(names),
+		Data:       rulesetData(name, names),
 	}
 	if old := w.configMaps[name]; old != nil {
 		cm.UID = old.UID
@@ -58,7 +64,7 @@ func (w *world) put(cm *corev1.ConfigMap) {
 	w.configMaps[cm.Name] = cm
 }
 
-func (w *world) list() []*corev1.ConfigMap { return slices.Collect(maps.Values(w.configMaps)) }
+func (w *world) list() map[string]*corev1.ConfigMap { return maps.Clone(w.configMaps) }
 
 // write takes "NAME: CONTENT".
 func (w *world) write(writes ...string) *world {
@@ -72,6 +78,11 @@ func (w *world) write(writes ...string) *world {
 		for _, e := range w.replica.entries {
 			if e.InForce != nil && !w.readOnly {
 				w.put(e.newLastGood())
+			}
+		}
+		for name, o := range w.replica.orphans {
+			if o.isDue() && !w.readOnly {
+				delete(w.configMaps, name)
 			}
 		}
 	}
@@ -116,6 +127,10 @@ func TestWhatIsInForce(t *testing.T) {
 		"a loser comes in when the name is let go": {[]string{"b: x", "a: x", "b: z"}, "a: x; b: z"},
 		"of two losers the first by name comes in": {[]string{"c: x", "b: x", "a: x", "c: -"}, "a: x; b: !"},
 		"two can swap names beside a third clash":  {[]string{"a: x", "b: y", "c: x", "a: y", "b: x"}, "a: y; b: x; c: !"},
+		"an equal copy may stand in two":           {[]string{"b: x=1", "a: x=1 y"}, "a: x y; b: x"},
+		"a move loses nothing":                     {[]string{"b: x=1 z", "a: x=1", "b: z"}, "a: x; b: z"},
+		"one of two copies cannot be edited":       {[]string{"a: x=1", "b: x=1", "a: x=2 y"}, "a: x !; b: x"},
+		"both copies can be":                       {[]string{"a: x=1", "b: x=1", "a: x=2 y", "b: x=2"}, "a: x y; b: x"},
 		"two can swap names":                       {[]string{"a: x", "b: y", "a: y", "b: x"}, "a: y; b: x"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -137,11 +152,11 @@ func TestWithNoHistoryTheFirstNameWins(t *testing.T) {
 }
 
 func TestProfilesAndAppSettingsClashToo(t *testing.T) {
-	for _, body := range []string{"profiles: [{name: x, nodeSelector: {a: b}}]", "appSettings: {nodeSelectorKeys: []}"} {
+	for _, body := range []string{"profiles: [{name: x, nodeSelector: {a: %s}}]", "appSettings: {nodeSelectorKeys: [%s]}"} {
 		w := newWorld().write("c: x")
 		for _, name := range []string{"a", "b"} {
 			cm := w.draft(name, "")
-			cm.Data["rules.yaml"] += "\n" + body
+			cm.Data["rules.yaml"] += "\n" + fmt.Sprintf(body, name)
 			w.put(cm)
 		}
 		state := w.restarted()
@@ -153,7 +168,7 @@ func TestProfilesAndAppSettingsClashToo(t *testing.T) {
 
 func TestReplicasThatStoredDifferentWinnersAgree(t *testing.T) {
 	w := newWorld().write("b: x", "a: x")
-	other := new(ruleState).next([]*corev1.ConfigMap{w.configMaps["a"], w.configMaps["b"]})
+	other := new(ruleState).next(change{"a": w.configMaps["a"], "b": w.configMaps["b"]})
 	w.put(other.find("a").newLastGood())
 	for _, replica := range []*ruleState{w.replica, other, {}} {
 		assert.Equal(t, "a: x; b: !", summary(replica.next(w.list())))
@@ -186,7 +201,7 @@ func TestCheckJudgesAWriteWithTheOthers(t *testing.T) {
 		"b: !": "b/rules.yaml:3",
 	} {
 		name, names, _ := strings.Cut(write, ": ")
-		if err := w.replica.check(w.draft(name, names)); want == "" {
+		if _, err := w.replica.check(w.draft(name, names), nil); want == "" {
 			assert.NoError(t, err, write)
 		} else {
 			assert.ErrorContains(t, err, want, write)
@@ -194,25 +209,42 @@ func TestCheckJudgesAWriteWithTheOthers(t *testing.T) {
 	}
 }
 
+func TestCheckWarnsOfTheWrittenConfigMapAlone(t *testing.T) {
+	w, nodes := newWorld().write("a: x", "b: y"), []kube.Node{{Labels: kube.Labels{{Key: "a", Value: "c"}}}}
+	warnings := func(cm *corev1.ConfigMap) []string {
+		warnings, err := w.replica.check(cm, nodes)
+		require.NoError(t, err)
+		return warnings
+	}
+	assert.Empty(t, warnings(w.draft("c", "z")))
+	assert.Equal(t, []string{"a/rules.yaml:3:9: rules[0].nodeSelector: no node has a=a; its pods will wait until there is one"}, warnings(w.draft("a", "x")))
+	assert.Equal(t, []string{"and 2 more warnings"}, warnings(w.draft("a", "a b c d e f g h i j k l m n o p q r"))[maxWarnings:])
+
+	unlabelled := w.draft("a", "x")
+	unlabelled.Labels = nil
+	assert.Contains(t, warnings(unlabelled)[0], "the rules in a are no longer in force")
+	unlabelled.Labels = map[string]string{ruleset.ConfigMapLabel: "false"}
+	assert.Empty(t, warnings(unlabelled))
+}
+
 func TestAnyHistoryEndsValidStableAndTheSameAfterARestart(t *testing.T) {
-	contents := []string{"x", "y", "z", "x y", "y z", "x z", "", broken, deleted}
+	contents := []string{"x", "y", "z", "x y", "y z", "x z", "x=1", "x=1 y=1", "x=2 y=1", "", broken, deleted}
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld()
 		for range rapid.IntRange(1, 12).Draw(t, "writes") {
 			name, names := rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "name"), rapid.SampledFrom(contents).Draw(t, "content")
 			before := w.replica
-			accepted := names != deleted && before.check(w.draft(name, names)) == nil
+			_, refusal := before.check(w.draft(name, names), nil)
 			state := w.write(name + ": " + names).replica
 
-			var inForce []ruleset.ConfigMap
-			for _, content := range state.contents() {
-				inForce = append(inForce, ruleset.ConfigMap{Current: content})
-			}
-			require.NoError(t, ruleset.Link(inForce).Err())
+			require.ElementsMatch(t, meanings(state.contents()), meanings([]*ruleset.Content{{Rulesets: state.set.Rulesets()}}), "no rule is lost")
+			policy, err := engine.Compile(state.set.Rulesets())
+			require.NoError(t, err)
+			require.Len(t, sets.New(policy.Rules()...), len(policy.Rules()), "each name counts once")
 			require.Equal(t, summary(state), summary(state.next(w.list())))
 			require.Equal(t, summary(state), summary(w.restarted()))
 			if e := state.find(name); e != nil {
-				require.Equal(t, accepted, e.Err == nil, "the check foretells the outcome")
+				require.Equal(t, refusal == nil, e.Err == nil, "the check foretells the outcome")
 			}
 			for _, e := range before.entries {
 				if e.configMap.Name != name && e.Err == nil {
@@ -221,4 +253,61 @@ func TestAnyHistoryEndsValidStableAndTheSameAfterARestart(t *testing.T) {
 			}
 		}
 	})
+}
+
+// meanings lists each distinct rule.
+func meanings(contents []*ruleset.Content) []string {
+	all := sets.New[string]()
+	for _, content := range contents {
+		for _, rs := range content.Rulesets {
+			for _, rule := range rs.Rules {
+				all.Insert(rule.Name + "=" + rule.NodeSelector["a"])
+			}
+		}
+	}
+	return sets.List(all)
+}
+
+func TestChangesThatWaitedKeepTheirOrder(t *testing.T) {
+	for want, writes := range map[string][]string{
+		"a: y !; b: z": {"a: x", "a: y", "b: z", "a: !"},
+		"a: !; b: x":   {"b: x", "a: x"},
+		"a: !":         {"a: x", "a: -", "a: !"},
+		"a: x; b: z":   {"b: x", "a: x", "b: z"},
+	} {
+		w, changes := newWorld(), []change{}
+		w.readOnly = true
+		for _, write := range writes {
+			name := write[:1]
+			changes = append(changes, change{name: w.write(write).configMaps[name]})
+		}
+		assert.Equal(t, want, summary(new(ruleState).after(changes...)), writes)
+	}
+}
+
+// BenchmarkManyConfigMaps links ConfigMaps as they are created, copied and deleted.
+func BenchmarkManyConfigMaps(b *testing.B) {
+	for _, count := range []int{100, 1000, 10_000} {
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			w := newWorld()
+			var created, deleted []change
+			for i := range count {
+				cm := w.draft(fmt.Sprint("cm-", i), fmt.Sprint("rule-", i))
+				w.put(cm)
+				created, deleted = append(created, change{cm.Name: cm}), append(deleted, change{cm.Name: nil})
+			}
+			for b.Loop() {
+				state := new(ruleState).after(created...)
+				var copied []change
+				for _, e := range state.entries {
+					lastGood := e.newLastGood()
+					copied = append(copied, change{lastGood.Name: lastGood})
+				}
+				policy, err := engine.Compile(state.set.Rulesets())
+				require.NoError(b, err)
+				require.Len(b, policy.Rules(), count)
+				require.Len(b, state.after(copied...).after(deleted...).orphans, count)
+			}
+		})
+	}
 }

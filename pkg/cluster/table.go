@@ -6,6 +6,7 @@ import (
 	"iter"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,22 +27,34 @@ type table[V any] struct {
 	// onSettled, if set, runs whenever the rows are a consistent whole: after a
 	// list, and after each event.
 	onSettled func()
+	// trim, if set, returns what a watch keeps of a row, which may be nothing.
+	trim func(object runtime.Object, row *V) *V
+	// watchTerm, if set, is how long one watch request lasts.
+	watchTerm time.Duration
+	// followed is set once a watch keeps the table.
+	followed bool
 
 	rows sync.Map // key to *V
 	// loaded is set by the first whole list.
 	loaded atomic.Bool
 	// failed is set by each failure to list or watch.
 	failed atomic.Bool
+	// answered is when the API server last gave a list or took a watch.
+	answered atomic.Pointer[time.Time]
 }
 
 func newTable[O runtime.Object, V any](from resourceReader, slim func(O) *V) *table[V] {
-	return &table[V]{source: from, slim: func(object runtime.Object) (*V, error) {
+	t := &table[V]{source: from, slim: func(object runtime.Object) (*V, error) {
 		typed, ok := object.(O)
 		if !ok {
 			return nil, fmt.Errorf("reading %s gave a %T", from.resource, object)
 		}
 		return slim(typed), nil
 	}}
+	if _, hasSettings := any(*new(O)).(*metav1.PartialObjectMetadata); hasSettings {
+		t.trim = dropOversize[V]
+	}
+	return t
 }
 
 // get returns a row, or nil.
@@ -67,6 +80,9 @@ func (t *table[V]) put(object runtime.Object) error {
 	row, err := t.slim(object)
 	if err != nil {
 		return err
+	}
+	if row != nil && t.followed && t.trim != nil {
+		row = t.trim(object, row)
 	}
 	k := keyOf(object.(metav1.Object))
 	if row == nil {

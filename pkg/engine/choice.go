@@ -117,7 +117,11 @@ func (c *chooser) choose(level string, from holder, settings Settings) {
 	if !c.pod.storedTemplate {
 		warnOfMisspeltRoles(c.notices, level, role, settings)
 		for _, found := range c.problems {
-			c.notices.add(BadSetting, "%s settings: %s; skipped", level, found.brief())
+			reason := BadSetting
+			if found.needsLabels {
+				reason = UnknownNamespace
+			}
+			c.notices.add(reason, "%s settings: %s; skipped", level, found.brief())
 		}
 	}
 }

@@ -28,6 +28,8 @@ type problem struct {
 	// Nil choices are not a closed set.
 	word    string
 	choices []string
+	// needsLabels says that the setting may be right, in a namespace whose labels are not known.
+	needsLabels bool
 }
 
 func (p *problem) brief() string {
@@ -114,7 +116,7 @@ func (p *parser) parse(key, value string) bool {
 	default:
 		if value != "true" && value != "false" {
 			p.report(func() problem {
-				return problem{key, fmt.Sprintf("%.64q is not a boolean", value), value, []string{"true", "false"}}
+				return problem{key: key, fault: fmt.Sprintf("%.64q is not a boolean", value), word: value, choices: []string{"true", "false"}}
 			})
 			return false
 		}
@@ -142,7 +144,9 @@ func (p *parser) parsePresets(key, value string) bool {
 	used := p.parseList(key, value, func(_, item string) bool {
 		next := ruleset.Preset(item)
 		if !next.ZoneLevel() && !next.NodeLevel() {
-			p.report(func() problem { return problem{key, fmt.Sprintf("unknown preset %.64q", item), item, presetNames()} })
+			p.report(func() problem {
+				return problem{key: key, fault: fmt.Sprintf("unknown preset %.64q", item), word: item, choices: presetNames()}
+			})
 			return false
 		}
 		clash = clash || next.ZoneLevel() && chosen.zone != "" && chosen.zone != next ||
@@ -175,7 +179,8 @@ func (p *parser) parseProfile(key, name string) bool {
 	}
 	p.report(func() problem {
 		format := "unknown profile %.64q"
-		if found != nil && p.pod.namespace.lacksLabelsFor(found.allow) {
+		needsLabels := found != nil && p.pod.namespace.lacksLabelsFor(found.allow)
+		if needsLabels {
 			format = "profile %q needs the namespace's labels, which are not known"
 		} else if found != nil {
 			format = "profile %q is not allowed in this namespace"
@@ -183,7 +188,7 @@ func (p *parser) parseProfile(key, name string) bool {
 		open := slices.AppendSeq([]string{}, maps.Keys(profiles))
 		open = slices.DeleteFunc(open, func(other string) bool { return !p.mayChoose(profiles[other]) })
 		slices.Sort(open)
-		return problem{key, fmt.Sprintf(format, name), name, open}
+		return problem{key: key, fault: fmt.Sprintf(format, name), word: name, choices: open, needsLabels: needsLabels}
 	})
 	return false
 }
@@ -207,7 +212,7 @@ func (p *parser) parsePair(key, pair string) bool {
 		p.reportf(key, "%.64q is not a label value", value)
 	case allowed != nil && p.choice.origin.name != fromNamespace && !slices.Contains(allowed, label):
 		p.report(func() problem {
-			return problem{key, fmt.Sprintf("applications may not select on %.64q", label), label, allowed}
+			return problem{key: key, fault: fmt.Sprintf("applications may not select on %.64q", label), word: label, choices: allowed}
 		})
 	case earlier >= 0 && items[earlier].Pair.Value != value:
 		p.reportf(key, "%.64q is given two values", label)

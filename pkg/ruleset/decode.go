@@ -19,7 +19,8 @@ import (
 // stays "1.10".
 type decoder struct {
 	*report
-	origin origin
+	origin   origin
+	maxItems int
 	// unread holds the paths that could not be decoded. The validator would
 	// only find their zero values, so it passes over them.
 	unread map[string]bool
@@ -147,6 +148,10 @@ func (d *decoder) list(n *yaml.Node, out reflect.Value, at *path) {
 		// Many charts' values have "tolerations: {}".
 	default:
 		d.fail(n, at, `must be a list, not %s; write [...], or start each item with "- "`, describe(n))
+		return
+	}
+	if len(items) > d.maxItems {
+		d.fail(n, at, "has more than %d items; split it", d.maxItems)
 		return
 	}
 	out.Set(reflect.MakeSlice(out.Type(), len(items), len(items)))

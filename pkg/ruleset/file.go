@@ -31,8 +31,16 @@ type Manifest struct {
 //
 // Positions point into the file. Within a ConfigMap value that is not a literal
 // block ("|") they count from the value's start, and name "FILE[NAME/KEY]".
-func ParseFile(name string, data []byte) ([]Manifest, error) {
+func ParseFile(name string, data []byte) ([]Manifest, error) { return parseFile(name, data, false) }
+
+// ParseFileInFolder is ParseFile for a file that may hold other objects alone.
+func ParseFileInFolder(name string, data []byte) ([]Manifest, error) {
+	return parseFile(name, data, true)
+}
+
+func parseFile(name string, data []byte, inFolder bool) ([]Manifest, error) {
 	f := fileParser{file: origin{source: name}, bare: &Content{}}
+	f.limitValues(maxFileValues)
 	if !f.fits(f.file.start(), len(data), maxFileSize) {
 		return nil, f.err()
 	}
@@ -46,14 +54,17 @@ func ParseFile(name string, data []byte) ([]Manifest, error) {
 	slices.SortStableFunc(f.entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.configMap.Name, b.configMap.Name), cmp.Compare(a.key, b.key))
 	})
-	for _, e := range f.entries {
+	for i, e := range f.entries {
+		if i == 0 || e.configMap != f.entries[i-1].configMap {
+			f.limitValues(maxConfigMapValues)
+		}
 		f.stream(e.origin, e.data, e.configMap.Current)
 	}
 	taken := names{}
 	for _, m := range f.manifests {
 		taken.claimAll(m.Current, &f.report)
 	}
-	if f.count == 0 && len(f.manifests) == 0 {
+	if f.count == 0 && len(f.manifests) == 0 && (!inFolder || !f.sawObject) {
 		f.add(f.file.start(), "", noRuleset)
 	}
 	if err := f.err(); err != nil {
@@ -71,6 +82,21 @@ func ConfigMapsOf(manifests []Manifest) []ConfigMap {
 	return configMaps
 }
 
+// CheckDistinct refuses two manifests of one ConfigMap: applied in turn, the
+// second would wipe out the rules of the first.
+func CheckDistinct(manifests []Manifest) error {
+	var r report
+	first := map[string]Position{}
+	for _, m := range manifests {
+		if at, seen := first[m.Name]; seen && m.Name != "" {
+			r.add(m.Position, "metadata.name", fmt.Sprintf("%s is already the name of the ConfigMap at %s, which this one would replace; rename one of them", document.Quote(m.Name), at))
+		} else {
+			first[m.Name] = m.Position
+		}
+	}
+	return r.err()
+}
+
 // isOtherKind reports whether an object is plainly not meant as a ruleset.
 func isOtherKind(object *yaml.Node, kind string) bool {
 	_, misspelt := suggest.Closest(kind, []string{Kind})
@@ -84,6 +110,7 @@ type fileParser struct {
 	entries   []entry
 	manifests []Manifest
 	bare      *Content
+	sawObject bool
 	// lines is the current document's text, and firstLine the number of lines[0].
 	lines     [][]byte
 	firstLine int
@@ -100,6 +127,7 @@ type entry struct {
 func (f *fileParser) document(doc document.Document) {
 	f.lines, f.firstLine = bytes.Split(doc.Text, []byte("\n")), doc.Line
 	for o := range document.Objects(doc.Root) {
+		f.sawObject = true
 		_, likeConfigMap := suggest.Closest(o.Kind, []string{"ConfigMap"})
 		switch object, kind := o.Node, o.Kind; {
 		case kind == "ConfigMap":
@@ -118,9 +146,10 @@ func (f *fileParser) configMap(object *yaml.Node) {
 		f.checkUnlabelled(object, labels)
 		return
 	}
+	errorsBefore := f.count
 	f.checkManifestFields(object)
 	name, size, seen := document.Text(object, "metadata", "name"), 0, map[string]bool{}
-	cm := ConfigMap{Name: name, Current: &Content{}}
+	cm := ConfigMap{Name: name, Current: &Content{configMap: name}}
 	f.manifests = append(f.manifests, Manifest{ConfigMap: cm, Namespace: document.Text(object, "metadata", "namespace"), Position: f.file.at(object)})
 	for _, field := range []string{"data", "binaryData"} {
 		at := (*path)(nil).field(field)
@@ -147,6 +176,9 @@ func (f *fileParser) configMap(object *yaml.Node) {
 			}
 			f.entries = append(f.entries, entry{configMap: cm, key: key.Value, origin: from, data: data})
 		}
+	}
+	if len(seen) == 0 && f.count == errorsBefore {
+		f.add(f.file.at(object), "data", noKeys)
 	}
 }
 

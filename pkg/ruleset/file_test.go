@@ -50,7 +50,7 @@ func TestParseFile(t *testing.T) {
 		},
 		"switched off":      {one + "---\n" + strings.Replace(one, `"true"`, `"false"`, 1), []string{"a f:8:13"}},
 		"the server's copy": {one + "---\n" + strings.Replace(one, ConfigMapLabel, LastGoodLabel, 1), []string{"a f:8:13"}},
-		"no keys":           {configMapHead("cm"), nil},
+		"an equal copy":     {one + "---\n" + configMap("z", "k", header+"rules:\n- {match: {}, name: a}\n- name: b"), []string{"a f:18:7", "b f:19:7"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			manifests, err := ParseFile("f", []byte(tc.input))
@@ -67,22 +67,37 @@ func TestParseFileErrors(t *testing.T) {
 		"apiVersion: v1\nkind: Pod": "f:1:1: holds no ruleset",
 		"rules: []":                 "f:1:1: apiVersion: is required; use berth.dev/v1\nf:1:1: kind: is required; use Ruleset",
 		"apiVersion: berth.dev/v1\nkind: RuleSet": `f:2:7: kind: "RuleSet" is not supported; did you mean "Ruleset"?`,
-		header + header:                                    `f:3:1: apiVersion: is given twice; put "---" between two rulesets`,
-		configMap("cm", "k", withRule("A")):                `f:8:20: rules[0].name: "A" is not a DNS label`,
-		configMap("cm", "k", header+"rules:\n\t- a\n"):     "f:9:5: indented with a tab",
-		configMap("cm", "k", "# later"):                    "f:6:5: holds no ruleset",
-		one + "---\n" + one:                                `f:17:13: rules[0].name: "a" is already the name of the rule at f:8:13`,
-		one + "  k: x\n":                                   "f:9:3: data[k]: is given twice",
-		one + one:                                          `f:9:1: apiVersion: is given twice; keep one, or put "---" between two objects`,
-		strings.Replace(one, " |", "", 1):                  `f:5:3: data[k]: must be text; put "|" after the colon`,
-		strings.Replace(one, "data:\n  k:", "data:", 1):    "f:4:7: data: must map keys to rulesets",
-		strings.Replace(one, "\ndata", "\nData", 1):        `f:4:1: Data: unknown field; did you mean "data"?`,
-		strings.Replace(one, "\ndata", "\nbinaryData", 1):  "f:5:3: binaryData[k]: is not base64",
-		strings.Replace(one, "ConfigMap", "configmap", 1):  `f:1:1: kind: "configmap" is unknown; did you mean "ConfigMap"?`,
-		strings.Replace(one, "dev/ruleset", "dev/rule", 1): `f:1:1: metadata.labels: Berth would ignore this ConfigMap's rules; add the label berth.dev/ruleset: "true"`,
-		one + "    #" + strings.Repeat("x", 1<<20):         "f:1:1: is over the limit of 1 MiB",
+		header + header:                                                          `f:3:1: apiVersion: is given twice; put "---" between two rulesets`,
+		configMap("cm", "k", withRule("A")):                                      `f:8:20: rules[0].name: "A" is not a DNS label`,
+		configMap("cm", "k", header+"rules:\n\t- a\n"):                           "f:9:5: indented with a tab",
+		configMap("cm", "k", "# later"):                                          "f:6:5: holds no ruleset",
+		one + "---\n" + one:                                                      `f:17:13: rules[0].name: "a" is already the name of the rule at f:8:13`,
+		configMapHead("cm"):                                                      "f:1:1: data: is empty",
+		configMapHead("cm") + "data: null":                                       "f:1:1: data: is empty",
+		one + "---\n" + withRule("a"):                                            `f:8:13: rules[0].name: "a" is already the name of the rule at f:12:9`,
+		one + "---\n" + configMap("z", "k", withRule("a, priority: 1")):          "rule at f:8:13; rename one of them, or move it unchanged and edit it afterwards",
+		one + "---\n" + configMap("z", "k", withRule("a")+"---\n"+withRule("a")): `f:21:13: rules[0].name: "a" is already the name of the rule at f:17:13`,
+		one + "  k: x\n":                                                         "f:9:3: data[k]: is given twice",
+		one + one:                                                                `f:9:1: apiVersion: is given twice; keep one, or put "---" between two objects`,
+		strings.Replace(one, " |", "", 1):                                        `f:5:3: data[k]: must be text; put "|" after the colon`,
+		strings.Replace(one, "data:\n  k:", "data:", 1):                          "f:4:7: data: must map keys to rulesets",
+		strings.Replace(one, "\ndata", "\nData", 1):                              `f:4:1: Data: unknown field; did you mean "data"?`,
+		strings.Replace(one, "\ndata", "\nbinaryData", 1):                        "f:5:3: binaryData[k]: is not base64",
+		strings.Replace(one, "ConfigMap", "configmap", 1):                        `f:1:1: kind: "configmap" is unknown; did you mean "ConfigMap"?`,
+		strings.Replace(one, "dev/ruleset", "dev/rule", 1):                       `f:1:1: metadata.labels: Berth would ignore this ConfigMap's rules; add the label berth.dev/ruleset: "true"`,
+		one + "    #" + strings.Repeat("x", 1<<20):                               "f:1:1: is over the limit of 1 MiB",
 	} {
 		_, err := ParseFile("f", []byte(input))
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestEqualCopiesOfEveryDefinitionCountOnce(t *testing.T) {
+	text := withRule("a") + "profiles: [{name: a}]\nappSettings: {nodeSelectorKeys: []}\n"
+	manifests, err := ParseFile("f", []byte(configMap("new", "k", text)+"---\n"+configMap("old", "k", text)))
+	require.NoError(t, err)
+	set := Link(ConfigMapsOf(manifests))
+	require.NoError(t, set.Err())
+	assert.Equal(t, []Ruleset{{APIVersion: APIVersion, Kind: Kind}, manifests[1].Current.Rulesets[0]}, set.Rulesets())
+	assert.Len(t, manifests[0].Current.Rulesets[0].Rules, 1, "a content never changes")
 }

@@ -15,6 +15,8 @@ type Content struct {
 	Data       map[string]string
 	BinaryData map[string][]byte
 
+	// configMap is empty for bare rulesets.
+	configMap   string
 	definitions []*definition
 }
 
@@ -57,21 +59,44 @@ func Link(configMaps []ConfigMap) Set {
 	for again := true; again; {
 		again = set.retryLosers(taken)
 	}
-	return set
+	lost := func(m Member) bool { return m.Err != nil && m.Current.Err == nil }
+	cameIn := func(m Member) bool { return m.Err == nil && m.Current != m.LastGood }
+	if !slices.ContainsFunc(set, lost) || !slices.ContainsFunc(set, cameIn) {
+		return set
+	}
+	// What came in holds its names now, which may put out the rival of a swap.
+	configMaps = slices.Clone(configMaps)
+	for i := range set {
+		if cameIn(set[i]) {
+			configMaps[i].LastGood = set[i].Current
+		}
+	}
+	return Link(configMaps)
 }
 
-// claimNames gives each name to the member that held it and still wants it, else
-// to the first that wants it. It is settled if no member had to fall back.
+// seniority ranks the claims to a name.
+type seniority uint8
+
+const (
+	// unchanged is a definition that is in force already.
+	unchanged seniority = iota
+	// edited has a name that its ConfigMap held, with a new meaning.
+	edited
+	added
+)
+
+// claimNames gives each name to its most senior claim, and among those to the
+// first. It is settled if no member had to fall back.
 func (s Set) claimNames() (taken names, settled bool) {
-	held := map[*definition]bool{}
+	ranks := map[*definition]seniority{}
 	for i := range s {
-		s[i].markHeld(held)
+		s[i].rankClaims(ranks)
 	}
 	taken, lost := names{}, map[*Member]bool{}
-	for _, senior := range []bool{true, false} {
+	for _, rank := range []seniority{unchanged, edited, added} {
 		for i := range s {
 			m := &s[i]
-			if !lost[m] && slices.ContainsFunc(m.InForce.defined(), func(d *definition) bool { return held[d] == senior && taken.claim(d) != nil }) {
+			if !lost[m] && slices.ContainsFunc(m.InForce.defined(), func(d *definition) bool { return ranks[d] == rank && taken.claim(d) != nil }) {
 				taken.release(m.InForce)
 				m.fallBack()
 				lost[m] = true
@@ -81,11 +106,19 @@ func (s Set) claimNames() (taken names, settled bool) {
 	return taken, len(lost) == 0
 }
 
-func (m *Member) markHeld(held map[*definition]bool) {
+// rankClaims leaves out what is unchanged.
+func (m *Member) rankClaims(ranks map[*definition]seniority) {
+	if m.InForce == m.LastGood {
+		return
+	}
 	before := names{}
 	before.claimAll(m.LastGood, &report{})
 	for _, d := range m.InForce.defined() {
-		held[d] = before[d.uniqueName] != nil
+		if held := before[d.uniqueName]; held == nil {
+			ranks[d] = added
+		} else if !d.equals(held[0]) {
+			ranks[d] = edited
+		}
 	}
 }
 
@@ -117,12 +150,22 @@ func (s Set) retryLosers(taken names) (changed bool) {
 	return changed
 }
 
-// Rulesets returns every ruleset in force, weakest first.
+// Rulesets returns every ruleset in force, weakest first. Of equal copies of a
+// definition, only the strongest is in them.
 func (s Set) Rulesets() []Ruleset {
+	seen, weaker := map[uniqueName]bool{}, map[any]bool{}
+	for _, m := range slices.Backward(s) {
+		for _, d := range m.InForce.defined() {
+			if seen[d.uniqueName] {
+				weaker[d.value] = true
+			}
+			seen[d.uniqueName] = true
+		}
+	}
 	var rulesets []Ruleset
 	for _, m := range s {
 		if m.InForce != nil {
-			rulesets = append(rulesets, m.InForce.Rulesets...)
+			rulesets = append(rulesets, m.InForce.without(weaker)...)
 		}
 	}
 	return rulesets

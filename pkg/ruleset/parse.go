@@ -17,6 +17,11 @@ const (
 	// maxConfigMapSize is the API server's limit.
 	maxConfigMapSize = corev1.MaxSecretSize
 
+	// These are about as many values as the densest useful rules have at those sizes.
+	maxFileValues      = 1_500_000
+	maxConfigMapValues = 250_000
+
+	noKeys    = `is empty; to remove its rules, delete the ConfigMap, or give it a ruleset with "rules: []"`
 	noRuleset = `holds no ruleset; one without rules is "apiVersion: berth.dev/v1", "kind: Ruleset" and "rules: []"`
 )
 
@@ -24,6 +29,7 @@ const (
 // source.
 func Parse(source string, data []byte) ([]Ruleset, error) {
 	var p parser
+	p.limitValues(maxFileValues)
 	content := &Content{}
 	if from := (origin{source: source}); p.fits(from.start(), len(data), maxFileSize) {
 		p.stream(from, data, content)
@@ -33,7 +39,7 @@ func Parse(source string, data []byte) ([]Ruleset, error) {
 }
 
 // ParseConfigMap reads every key of a ConfigMap, in key order. Positions name
-// "NAME/KEY". A ConfigMap without keys holds no rulesets, and is valid.
+// "NAME/KEY". One without keys is invalid, so that a slip cannot empty it.
 func ParseConfigMap(cm *corev1.ConfigMap) *Content {
 	// kubectl puts a file that is not UTF-8 in binaryData.
 	values := make(map[string][]byte, len(cm.Data)+len(cm.BinaryData))
@@ -42,7 +48,11 @@ func ParseConfigMap(cm *corev1.ConfigMap) *Content {
 		values[key] = []byte(value)
 	}
 	var p parser
-	content, size := &Content{Data: cm.Data, BinaryData: cm.BinaryData}, 0
+	p.limitValues(maxConfigMapValues)
+	content, size := &Content{configMap: cm.Name, Data: cm.Data, BinaryData: cm.BinaryData}, 0
+	if len(values) == 0 {
+		p.add(origin{source: quoteIfOdd(cm.Name)}.start(), "data", noKeys)
+	}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		from := origin{source: quoteIfOdd(cm.Name) + "/" + quoteIfOdd(key)}
 		if size += len(values[key]); !p.fits(from.start(), size, maxConfigMapSize) {
@@ -72,7 +82,14 @@ func (o origin) at(n *yaml.Node) Position { return o.position(n.Line, n.Column) 
 // parser gathers the errors of one or more streams.
 type parser struct {
 	report
-	reader document.Reader
+	reader   document.Reader
+	maxItems int
+}
+
+func (p *parser) limitValues(limit int) {
+	p.reader.LimitValues(limit)
+	// In a list, two bytes can stand for a whole rule.
+	p.maxItems = limit / 5
 }
 
 func (p *parser) fits(at Position, size, limit int) bool {
@@ -107,7 +124,7 @@ func (p *parser) ruleset(from origin, root *yaml.Node, into *Content) {
 		return
 	}
 	var rs Ruleset
-	d := decoder{report: &p.report, origin: from, unread: map[string]bool{}, zeros: map[string]bool{}}
+	d := decoder{report: &p.report, origin: from, maxItems: p.maxItems, unread: map[string]bool{}, zeros: map[string]bool{}}
 	if kind := document.Text(root, "kind"); isOtherKind(root, kind) {
 		d.fail(document.Get(root, "kind"), (*path)(nil).field("kind"), "must be %q, not %s", Kind, document.Quote(kind))
 		return

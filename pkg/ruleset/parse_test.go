@@ -152,6 +152,28 @@ func TestParseLimitsSize(t *testing.T) {
 	assert.ErrorContains(t, ParseConfigMap(cm).Err, "cm/b:1:1: is over the limit of 1 MiB")
 }
 
+func TestADenseFileIsRefusedBeforeItIsBuilt(t *testing.T) {
+	for _, item := range []string{"{},", "1,", "[", "- ", "? "} {
+		dense := func(size int) string { return header + "rules: [" + strings.Repeat(item, size/len(item)) + "]" }
+		cm, file := &corev1.ConfigMap{Data: map[string]string{"k": dense(maxConfigMapSize - 100)}}, []byte(dense(maxFileSize-100))
+		assert.Less(t, testing.AllocsPerRun(1, func() {
+			assert.ErrorContains(t, ParseConfigMap(cm).Err, "has more than 250000 values; split it", item)
+			_, err := ParseFile("f", file)
+			assert.ErrorContains(t, err, "has more than 1500000 values; split it", item)
+		}), 1000.0)
+	}
+	_, err := ParseFile("f", []byte(configMap("cm", "k", header+"rules: ["+strings.Repeat("1,", 50_001)+"]")))
+	assert.EqualError(t, err, "f:8:12: rules: has more than 50000 items; split it", "a file holds a ConfigMap to a cluster's limits")
+}
+
+func TestAConfigMapFullOfSmallRulesIsRead(t *testing.T) {
+	text := []byte(header + "rules: [")
+	for i := 0; len(text) < maxConfigMapSize-100; i++ {
+		text = fmt.Appendf(text, "{name: r%d, nodeSelector: {a: b}},", i)
+	}
+	assert.NoError(t, ParseConfigMap(&corev1.ConfigMap{Data: map[string]string{"k": string(text) + "]"}}).Err)
+}
+
 func TestParseConfigMapReadsKeysInOrder(t *testing.T) {
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(withRule("two"), ""), "\x00") + "\x00"
 	cm := &corev1.ConfigMap{
@@ -160,7 +182,9 @@ func TestParseConfigMapReadsKeysInOrder(t *testing.T) {
 		BinaryData: map[string][]byte{"b": []byte(utf16)},
 	}
 	assert.Equal(t, []string{"one cm/a:3:9", "two cm/b:3:9", "three cm/c:3:9", "four cm/c:7:9"}, placesOf(ParseConfigMap(cm).Rulesets))
-	assert.Equal(t, &Content{}, ParseConfigMap(&corev1.ConfigMap{}))
+
+	cm.Data, cm.BinaryData = nil, nil
+	assert.EqualError(t, ParseConfigMap(cm).Err, "cm:1:1: data: "+noKeys)
 }
 
 func TestAClashNamesTheEarlierUse(t *testing.T) {

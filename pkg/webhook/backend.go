@@ -16,6 +16,8 @@ import (
 // backend supplies the handler with rules and facts, from a cluster or from a file.
 type backend struct {
 	config admission.Config
+	// ready returns why the replica should get no reviews.
+	ready func() error
 	// workers must run for as long as reviews are taken.
 	workers []func(context.Context)
 }
@@ -39,9 +41,18 @@ func newBackend(o Options, observer *metrics.Metrics) (backend, error) {
 				}
 				return rules.Policy()
 			},
-			Facts:        facts.Facts,
-			CheckRuleset: rules.Check,
-			Observer:     metricsAndEvents{observer, events},
+			Facts: facts.Facts,
+			CheckRuleset: func(ctx context.Context, cm *corev1.ConfigMap) ([]string, error) {
+				return rules.Check(ctx, cm, facts.NodeList())
+			},
+			Observer: metricsAndEvents{observer, events},
+		},
+		ready: func() error {
+			err := rules.Ready(o.MaxStaleness)
+			if err == nil && !facts.Ready() {
+				return errors.New("the caches are not loaded yet")
+			}
+			return err
 		},
 		workers: []func(context.Context){events.Run, facts.Run, rules.Run},
 	}, nil
@@ -53,19 +64,12 @@ func fileBackend(rulesets []ruleset.Ruleset, observer *metrics.Metrics) (backend
 		return backend{}, err
 	}
 	observer.RulesChanged(policy.Rules())
-	return backend{config: admission.Config{
+	return backend{ready: func() error { return nil }, config: admission.Config{
 		Policy:       func() *engine.Policy { return policy },
 		Facts:        engine.Offline{},
-		CheckRuleset: func(_ context.Context, cm *corev1.ConfigMap) error { return cluster.CheckAlone(cm) },
+		CheckRuleset: func(_ context.Context, cm *corev1.ConfigMap) ([]string, error) { return cluster.CheckAlone(cm) },
 		Observer:     observer,
 	}}, nil
-}
-
-func (b backend) ready() error {
-	if b.config.Policy() == nil {
-		return errors.New("rules and caches are not loaded yet")
-	}
-	return nil
 }
 
 type metricsAndEvents struct {

@@ -28,6 +28,8 @@ type Options struct {
 	TLS               TLSOptions
 	// ShutdownDelay is how long reviews are still taken after readiness fails.
 	ShutdownDelay time.Duration
+	// MaxStaleness is how long a replica that is cut off from the API server stays ready. 0 is for ever.
+	MaxStaleness time.Duration
 
 	// Cluster supplies rules and facts. If it is nil, Rules alone decide.
 	Cluster *rest.Config

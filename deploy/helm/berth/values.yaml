@@ -86,6 +86,10 @@ resources:
 # API servers stop calling it first.
 shutdownDelaySeconds: 10
 
+# How long a replica stays ready while it is cut off from the API server, and so
+# may be serving old rules. "0s" is for ever.
+maxStaleness: 2m
+
 # Berth's own placement.
 nodeSelector:
   kubernetes.io/os: linux

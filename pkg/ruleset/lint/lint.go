@@ -19,10 +19,20 @@ import (
 // a profile.
 type finding struct{ field, detail string }
 
-// Check returns warnings about rulesets that are used together. builtIn holds
-// the roles of the applications that need no recogniser.
-func Check(rulesets []ruleset.Ruleset, builtIn Roles) []ruleset.Error {
-	known := builtIn.with(rulesets)
+// Linter knows what surrounds a ruleset.
+type Linter struct {
+	roles vocabulary
+	nodes []kube.Node
+}
+
+// New returns a Linter for rulesets that are used together. builtIn holds the
+// roles of the applications that need no recogniser. There may be no nodes.
+func New(builtIn Roles, together []ruleset.Ruleset, nodes []kube.Node) Linter {
+	return Linter{newVocabulary(builtIn, together), nodes}
+}
+
+// Check returns warnings about some of the rulesets.
+func (l Linter) Check(rulesets []ruleset.Ruleset) []ruleset.Error {
 	warnings := []ruleset.Error{}
 	add := func(at ruleset.Position, parent string, findings ...[]finding) {
 		for _, f := range slices.Concat(findings...) {
@@ -32,13 +42,26 @@ func Check(rulesets []ruleset.Ruleset, builtIn Roles) []ruleset.Error {
 	for _, rs := range rulesets {
 		for i, rule := range rs.Rules {
 			add(rule.Position, fmt.Sprintf("rules[%d]", i),
-				known.unknownRoles(rule.Match), neverMatches(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule), fitsNoNode(rule.Placement))
+				l.roles.unknownRoles(rule.Match), neverMatches(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule),
+				l.placement(rule.Placement, isForDaemonSets(rule)))
 		}
 		for i, profile := range rs.Profiles {
-			add(profile.Position, fmt.Sprintf("profiles[%d]", i), fitsNoNode(profile.Placement))
+			add(profile.Position, fmt.Sprintf("profiles[%d]", i), l.placement(profile.Placement, false))
 		}
 	}
 	return warnings
+}
+
+func (l Linter) placement(placement ruleset.Placement, forDaemonSets bool) []finding {
+	findings := append(fitsNoNode(placement, l.nodes), emptySelectors(placement)...)
+	if forDaemonSets {
+		return findings // A node agent is meant to run on every node.
+	}
+	return append(findings, toleratesCordons(placement)...)
+}
+
+func isForDaemonSets(rule ruleset.Rule) bool {
+	return slices.Equal(rule.Match.Kinds, []string{kube.KindDaemonSet})
 }
 
 func neverMatches(match ruleset.Match) []finding {
@@ -91,29 +114,10 @@ func doesNothing(rule ruleset.Rule) []finding {
 }
 
 func spreadsDaemonSets(rule ruleset.Rule) []finding {
-	if len(rule.TopologyPolicy) == 0 || !slices.Equal(rule.Match.Kinds, []string{kube.KindDaemonSet}) {
+	if len(rule.TopologyPolicy) == 0 || !isForDaemonSets(rule) {
 		return nil
 	}
 	return []finding{{".topologyPolicy", "never applies: each pod of a DaemonSet has only one node to go to; remove it"}}
-}
-
-func fitsNoNode(placement ruleset.Placement) []finding {
-	affinity := placement.Affinity
-	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return nil
-	}
-	problem := "a term with no conditions matches no node; add one"
-	for _, term := range affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {
-		if len(term.MatchExpressions)+len(term.MatchFields) == 0 {
-			continue
-		}
-		key, found := contradiction(append(requirementsOf(&metav1.LabelSelector{MatchLabels: placement.NodeSelector}), term.MatchExpressions...))
-		if !found {
-			return nil
-		}
-		problem = fmt.Sprintf("the conditions on %s, nodeSelector included, contradict each other; remove one", key)
-	}
-	return []finding{{".affinity.nodeAffinity", "no node can fit: " + problem}}
 }
 
 // requirementsOf words a label selector as a node's, whose operators are a superset.

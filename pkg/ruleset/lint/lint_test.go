@@ -1,6 +1,8 @@
 package lint
 
 import (
+	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"pgregory.net/rapid"
 
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -20,7 +23,15 @@ applications:
   - {application: redis, selector: {matchLabels: {a: d}}, roleLabel: role}
 `
 
+var builtIn = Roles{"postgres": {"database", "pooler"}, "mongodb": {"config", "shard"}}
+
 func TestCheck(t *testing.T) {
+	nodes := []kube.Node{
+		{Labels: kube.LabelsOf(map[string]string{"pool": "db", "disk": "ssd"}), Unschedulable: true},
+		{Labels: kube.LabelsOf(map[string]string{"pool": "web"})},
+	}
+	const spread = "topologySpreadConstraints: [{maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule"
+	const repel = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {}"
 	const placed = ", topologyPolicy: onePerNode"
 	required := func(terms string) string {
 		return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [" + terms + "]}}}"
@@ -33,6 +44,8 @@ func TestCheck(t *testing.T) {
 		{"match: {application: [queue, postgres], role: broker}" + placed, ""},
 		{"match: {application: [postgres, nginx], role: front}" + placed, ""},
 		{"match: {application: redis, role: anything}" + placed, ""},
+		{"match: {application: postgres, role: master}" + placed, ""},
+		{"match: {application: mongodb, role: [configsvr, shardsvr, mongos]}" + placed, ""},
 		{"match: {role: anything}" + placed, ""},
 
 		{"match: {selector: {matchLabels: {a: b}, matchExpressions: [{key: a, operator: In, values: [c]}]}}" + placed, ".match.selector: can never match: its conditions on a"},
@@ -47,6 +60,21 @@ func TestCheck(t *testing.T) {
 		{"match: {kinds: DaemonSet}" + placed, ".topologyPolicy: never applies"},
 		{"match: {kinds: [DaemonSet, Job]}" + placed, ""},
 
+		{"tolerations: [{operator: Exists}]", ".tolerations[0]: has no key, so it tolerates every taint"},
+		{"tolerations: [{key: a, operator: Exists}, {operator: Exists, effect: NoSchedule}]", ".tolerations[1]: has no key"},
+		{"match: {kinds: DaemonSet}, tolerations: [{operator: Exists}]", ""},
+
+		{spread + ", labelSelector: {}}]", ".topologySpreadConstraints[0].labelSelector: is empty, so the scheduler counts no pods"},
+		{spread + ", labelSelector: {matchLabels: {}}}]", ".topologySpreadConstraints[0].labelSelector: is empty"},
+		{spread + ", labelSelector: {}, matchLabelKeys: [app]}]", ""},
+		{spread + "}]", ""},
+		{repel + "}]}}", ".affinity.podAntiAffinity.requiredDuringSchedulingIgnoredDuringExecution[0].labelSelector: is empty, so it selects every pod"},
+		{repel + ", mismatchLabelKeys: [tenant]}]}}", ""},
+
+		{"nodeSelector: {pool: db}", ""},
+		{"nodeSelector: {pool: web, disk: ssd}", ".nodeSelector: no node has disk=ssd,pool=web"},
+		{required("{matchExpressions: [{key: gpu, operator: Exists}]}"), ".affinity.nodeAffinity: no node meets it"},
+
 		{"match: {}", ": has no placement"},
 		{"dryRun: true", ""},
 
@@ -56,7 +84,7 @@ func TestCheck(t *testing.T) {
 	} {
 		rulesets, err := ruleset.Parse("f", []byte(recognisers+"rules: [{name: a, "+tc.rule+"}]"))
 		require.NoError(t, err)
-		if warnings := Check(rulesets, Roles{"postgres": {"database", "pooler"}}); tc.want == "" {
+		if warnings := New(builtIn, rulesets, nodes).Check(rulesets); tc.want == "" {
 			assert.Empty(t, warnings, tc.rule)
 		} else if assert.Len(t, warnings, 1, tc.rule) {
 			assert.Contains(t, warnings[0].Error(), "f:7:9: rules[0]"+tc.want)
@@ -86,4 +114,20 @@ func TestContradictionAgreesWithTryingEveryValue(t *testing.T) {
 		_, found := contradiction(requirementsOf(&selector))
 		require.Equal(t, !satisfiable, found)
 	})
+}
+
+// BenchmarkManyRecognisers has a role and a rule for each, and half the rules misspelt.
+func BenchmarkManyRecognisers(b *testing.B) {
+	for _, count := range []int{1000, 10_000} {
+		var rs ruleset.Ruleset
+		for i := range count {
+			rs.Applications = append(rs.Applications, ruleset.Application{Application: "a", Roles: []ruleset.Role{{Name: fmt.Sprint("role-", 2*i)}}})
+			rs.Rules = append(rs.Rules, ruleset.Rule{DryRun: true, Match: ruleset.Match{Application: []string{"a"}, Role: []string{fmt.Sprint("role-", i)}}})
+		}
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			for b.Loop() {
+				require.Len(b, New(builtIn, []ruleset.Ruleset{rs}, nil).Check([]ruleset.Ruleset{rs}), count/2)
+			}
+		})
+	}
 }

@@ -25,15 +25,16 @@ func Closest[T ~string](word string, choices []T) (T, bool) {
 		if len(choice) > 2*maxLength {
 			continue
 		}
-		if distance := slips(word, strings.ToLower(string(choice))); distance <= limit {
+		if distance := Slips(word, string(choice)); distance <= limit {
 			best, limit, found = choice, distance-1, true
 		}
 	}
 	return best, found
 }
 
-// slips is the edit distance, with two swapped letters counted as one slip.
-func slips(a, b string) int {
+// Slips is the edit distance, ignoring case, with two swapped letters counted as one slip.
+func Slips(a, b string) int {
+	a, b = strings.ToLower(a), strings.ToLower(b)
 	distance := levenshtein.ComputeDistance(a, b)
 	if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(a))), slices.Sorted(slices.Values([]byte(b)))) {
 		return 1

@@ -19,7 +19,6 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
-	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
@@ -33,8 +32,8 @@ type Config struct {
 	// Policy returns the rules in force, or nil until they are loaded.
 	Policy func() *engine.Policy
 	Facts  engine.Facts
-	// CheckRuleset returns why a ruleset ConfigMap must not be written, or nil.
-	CheckRuleset func(ctx context.Context, configMap *corev1.ConfigMap) error
+	// CheckRuleset returns why a ConfigMap must not be written, or else any warnings.
+	CheckRuleset func(ctx context.Context, configMap *corev1.ConfigMap) (warnings []string, err error)
 	Observer     Observer
 	Log          logr.Logger
 }
@@ -82,7 +81,7 @@ func (h *Handler) mutate(ctx context.Context, policy *engine.Policy, x *exchange
 }
 
 func (h *Handler) validate(ctx context.Context, _ *engine.Policy, x *exchange) error {
-	if x.resource != Ruleset || x.review.object.Labels.Get(ruleset.ConfigMapLabel) != "true" {
+	if x.resource != Ruleset {
 		return nil
 	}
 	var configMap corev1.ConfigMap
@@ -94,7 +93,11 @@ func (h *Handler) validate(ctx context.Context, _ *engine.Policy, x *exchange) e
 	if configMap.DeletionTimestamp != nil {
 		return nil
 	}
-	if err := h.config.CheckRuleset(ctx, &configMap); err != nil {
+	warnings, err := h.config.CheckRuleset(ctx, &configMap)
+	for _, warning := range warnings {
+		x.verdict.notices = append(x.verdict.notices, engine.Notice{Message: warning})
+	}
+	if err != nil {
 		x.verdict.refusal = "the rules would be invalid:\n" + err.Error()
 	}
 	return nil

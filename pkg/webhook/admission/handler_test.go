@@ -212,17 +212,16 @@ func TestNoReviewIsAnsweredBeforeRulesAreLoaded(t *testing.T) {
 
 func TestValidate(t *testing.T) {
 	h, _ := newHandler(t, everyPod)
-	h.config.CheckRuleset = func(_ context.Context, configMap *corev1.ConfigMap) error {
+	h.config.CheckRuleset = func(_ context.Context, configMap *corev1.ConfigMap) ([]string, error) {
 		if fault := configMap.Data["fault"]; fault != "" {
-			return errors.New(configMap.Namespace + ": " + fault)
+			return nil, errors.New(configMap.Namespace + ": " + fault)
 		}
-		return nil
+		return nil, nil
 	}
 	const labelled = `"labels":{"berth.dev/ruleset":"true"}`
 	for name, c := range map[string]struct{ configMap, refusal string }{
 		"valid":         {`{"metadata":{` + labelled + `}}`, ""},
 		"invalid":       {`{"metadata":{` + labelled + `},"data":{"fault":"a \"typo\""}}`, "the rules would be invalid:\nshop: a \"typo\""},
-		"unlabelled":    {`{"data":{"fault":"x"}}`, ""},
 		"being deleted": {`{"metadata":{` + labelled + `,"deletionTimestamp":"2026-01-01T00:00:00Z"},"data":{"fault":"x"}}`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {

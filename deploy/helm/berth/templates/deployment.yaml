@@ -77,6 +77,9 @@ spec:
             {{- end }}
             - --cozystack={{ .Values.cozystack }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
+            {{- with .Values.maxStaleness }}
+            - --max-staleness={{ . }}
+            {{- end }}
             {{- if $tlsSecret }}
             - --cert-dir=/etc/berth/tls
             {{- else }}
