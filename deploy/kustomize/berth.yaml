@@ -337,6 +337,9 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/version: "v0.1.0"
+  annotations:
+    # Otherwise AKS rewrites the namespace selectors, and Helm 4's next upgrade conflicts.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.berth.dev
     admissionReviewVersions: [v1]
@@ -406,6 +409,41 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","berth-system"]
+    matchConditions:
+      - name: not-a-daemonsets-template
+        expression: >-
+          request.kind.kind != 'DaemonSet' || !(request.operation == 'CREATE' || object.spec.template != oldObject.spec.template)
+  # A DaemonSet's pods never pass through Berth, so its template must.
+  - name: daemonsets.berth.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "berth-system"
+        name: berth
+        port: 443
+        path: /mutate
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [daemonsets]
+        scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+        - key: berth.dev/enabled
+          operator: In
+          values: ["true"]
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","berth-system"]
+    matchConditions:
+      - name: writes-the-template
+        expression: >-
+          request.operation == 'CREATE' || object.spec.template != oldObject.spec.template
 ---
 # Source: berth/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -416,6 +454,9 @@ metadata:
     app.kubernetes.io/name: berth
     app.kubernetes.io/instance: "berth"
     app.kubernetes.io/version: "v0.1.0"
+  annotations:
+    # Otherwise AKS rewrites the namespace selectors, and Helm 4's next upgrade conflicts.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: rulesets.berth.dev
     admissionReviewVersions: [v1]

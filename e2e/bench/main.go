@@ -172,7 +172,7 @@ func (r *results) measureServers(ctx context.Context, w *world, root string) err
 	}
 	for _, t := range targets {
 		var err error
-		if r.peakMiB[t.name], err = t.peakMiB(); err != nil {
+		if r.peakMiB[t.name], err = t.PeakMiB(); err != nil {
 			return err
 		}
 	}
@@ -223,6 +223,6 @@ func (r *results) measureLargeCluster(ctx context.Context, w *world) error {
 	if _, err := t.measure(w.requests[reference], 32, 30*requestsPerTurn); err != nil {
 		return err
 	}
-	r.largePeakMiB, err = t.peakMiB()
+	r.largePeakMiB, err = t.PeakMiB()
 	return err
 }

@@ -127,15 +127,3 @@ func (t *target) cpu() (time.Duration, error) {
 	}
 	return total, nil
 }
-
-// peakMiB returns the most resident memory that the process has had.
-func (t *target) peakMiB() (float64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", t.PID()))
-	if err != nil {
-		return 0, err
-	}
-	_, peak, _ := strings.Cut(string(status), "VmHWM:")
-	var kiB float64
-	_, err = fmt.Sscan(peak, &kiB)
-	return kiB / 1024, err
-}

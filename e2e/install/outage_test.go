@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
@@ -39,6 +41,7 @@ func TestWithBerthDownOnlyTheNewPodsOfTenantsWait(t *testing.T) {
 	ctx, pods := t.Context(), cluster.Client.CoreV1().Pods(tenant)
 	running, err := pods.Create(ctx, controlplane.NewPod("database", nil), metav1.CreateOptions{})
 	require.NoError(t, err)
+	require.NoError(t, cluster.Apply(ctx, tenant, networkPlugin))
 	require.NoError(t, cluster.CreateNamespace(ctx, "excluded", berth.Enabled()))
 	for _, namespace := range []string{berth.Namespace, metav1.NamespaceSystem} {
 		labelNamespace(t, namespace, "true")
@@ -61,10 +64,26 @@ func TestWithBerthDownOnlyTheNewPodsOfTenantsWait(t *testing.T) {
 			assert.NoError(t, err, namespace)
 		}
 	})
-	t.Run("a DaemonSet and its pods are created", func(t *testing.T) {
-		require.NoError(t, cluster.Apply(ctx, tenant, networkPlugin))
+	t.Run("a DaemonSet's template waits, and nothing else of it does", func(t *testing.T) {
+		const refusal = `failed calling webhook "daemonsets.berth.dev"`
+		require.ErrorContains(t, cluster.Apply(ctx, tenant, strings.ReplaceAll(networkPlugin, "network", "new")), refusal)
+		require.ErrorContains(t, cluster.Apply(ctx, tenant, strings.Replace(networkPlugin, "invalid/agent", "invalid/agent:2", 1)), refusal)
+		require.NoError(t, cluster.Apply(ctx, "excluded", networkPlugin))
+		require.NoError(t, cluster.Apply(ctx, tenant, strings.Replace(networkPlugin, "{name: network}", "{name: network, labels: {a: b}}", 1)))
+
+		require.NoError(t, pods.DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}, metav1.ListOptions{LabelSelector: "app=network"}))
 		_, err := cluster.WaitBound(ctx, tenant, "app=network", 2)
 		require.NoError(t, err)
+
+		// The garbage collector must update it, to remove the finalizer.
+		daemonSets := cluster.Client.AppsV1().DaemonSets(tenant)
+		require.NoError(t, daemonSets.Delete(ctx, "network", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationForeground)}))
+		eventually(t, func(ctx context.Context) error {
+			if _, err := daemonSets.Get(ctx, "network", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+				return errors.Join(errors.New("it is still there"), err)
+			}
+			return nil
+		})
 	})
 	t.Run("the exemption takes both the requester and the owner", func(t *testing.T) {
 		const controller = "system:serviceaccount:kube-system:daemon-set-controller"

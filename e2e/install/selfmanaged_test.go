@@ -93,7 +93,8 @@ func waitForBundles(t *testing.T) {
 		}
 		want := secret.Data["ca.crt"]
 		for _, got := range [][]byte{
-			mutating.Webhooks[0].ClientConfig.CABundle, mutating.Webhooks[1].ClientConfig.CABundle, validating.Webhooks[0].ClientConfig.CABundle,
+			mutating.Webhooks[0].ClientConfig.CABundle, mutating.Webhooks[1].ClientConfig.CABundle, mutating.Webhooks[2].ClientConfig.CABundle,
+			validating.Webhooks[0].ClientConfig.CABundle,
 		} {
 			if len(got) == 0 || !bytes.Equal(got, want) {
 				return fmt.Errorf("a bundle is %q, want %q", got, want)

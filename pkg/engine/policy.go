@@ -90,6 +90,11 @@ func (p *Policy) Rules() []string {
 	return names
 }
 
+// Enforces reports whether any placement is an admin's demand, which a pod must not get past.
+func (p *Policy) Enforces() bool {
+	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.enforced && !r.dryRun })
+}
+
 func (p *Policy) add(set *ruleset.Ruleset) error {
 	for i := range set.Rules {
 		compiled, err := compileRule(&set.Rules[i])

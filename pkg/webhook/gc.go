@@ -1,24 +1,52 @@
 package webhook
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"strconv"
 )
 
 // memoryLimitVariable holds the container's memory limit, in bytes.
 const memoryLimitVariable = "BERTH_MEMORY_LIMIT"
 
-// gcPercent halves the number of collections. Each marks all the caches, so
-// they are a request's cost too.
-const gcPercent = 200
+// spareHeap is about how much garbage may gather between collections.
+const spareHeap = 64 << 20
 
-// tuneGC spends memory to save CPU, until the container nears its limit.
-func tuneGC() error {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
+// gcPercent spends memory to save CPU while the heap is small: each collection
+// marks all the caches. A heap that a flood has swollen must not triple.
+func gcPercent(liveHeap uint64) int {
+	return int(min(max(100*spareHeap/max(liveHeap, 1), 40), 200))
+}
+
+// paceGC sets the collector's pace after each collection, unless GOGC does.
+func paceGC(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
 	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	collected := make(chan struct{}, 1)
+	for percent := 0; ; {
+		metrics.Read(live)
+		if next := gcPercent(live[0].Value.Uint64()); next != percent {
+			percent = next
+			debug.SetGCPercent(percent)
+		}
+		// The next collection frees this pointer.
+		runtime.AddCleanup(new(*byte), func(done chan struct{}) { done <- struct{}{} }, collected)
+		select {
+		case <-collected:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// limitMemory makes the collector work harder as the container nears its limit.
+func limitMemory() error {
 	limit, err := goMemoryLimit(os.Getenv)
 	if limit > 0 {
 		debug.SetMemoryLimit(limit)

@@ -24,3 +24,9 @@ func TestGoMemoryLimit(t *testing.T) {
 		assert.Equal(t, test.wantErr, err != nil, "%+v", test)
 	}
 }
+
+func TestGarbageDoesNotGrowWithTheHeap(t *testing.T) {
+	for live, want := range map[uint64]int{0: 200, 10 << 20: 200, 64 << 20: 100, 128 << 20: 50, 1 << 30: 40} {
+		assert.Equal(t, want, gcPercent(live), "%d MiB", live>>20)
+	}
+}

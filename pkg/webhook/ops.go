@@ -5,11 +5,16 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/go-logr/logr"
 )
 
+// maxOpsConnections is plenty for a kubelet's probes and a few scrapers.
+const maxOpsConnections = 64
+
 // newOps returns the server for probes and metrics, and its open listener.
-func newOps(listen string, ready func() error, metrics http.Handler) (*http.Server, net.Listener, error) {
-	listener, err := net.Listen("tcp", listen)
+func newOps(address string, ready func() error, metrics http.Handler, log logr.Logger) (*http.Server, net.Listener, error) {
+	listener, err := listen(address, maxOpsConnections, nil, log)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--ops-listen: %w", err)
 	}
@@ -18,13 +23,9 @@ func newOps(listen string, ready func() error, metrics http.Handler) (*http.Serv
 	mux.Handle("GET /healthz", probe(func() error { return nil }))
 	mux.Handle("GET /readyz", probe(ready))
 	mux.Handle("GET /metrics", metrics)
-	return &http.Server{
-		Handler:        mux,
-		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   30 * time.Second,
-		IdleTimeout:    90 * time.Second,
-		MaxHeaderBytes: 64 << 10,
-	}, listener, nil
+	server := newServer(mux)
+	server.WriteTimeout = 30 * time.Second
+	return server, listener, nil
 }
 
 func probe(check func() error) http.HandlerFunc {

@@ -41,7 +41,7 @@ type Options struct {
 
 // Run serves until ctx ends, and then drains.
 func Run(ctx context.Context, o Options) error {
-	if err := tuneGC(); err != nil {
+	if err := limitMemory(); err != nil {
 		return err
 	}
 	log := logr.FromSlogHandler(o.Log.Handler())
@@ -54,15 +54,16 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	observer.WatchCertificate(certificate.expiry)
+	observer.WatchCertificate(certificate.validity)
 	backend.config.Log = log
-	hook, err := newWebhook(o.Listen, certificate, admission.New(backend.config))
+	hook, err := newWebhook(o.Listen, certificate, admission.New(backend.config), log)
 	if err != nil {
 		return err
 	}
+	defer hook.listener.Close()
 	ready := func() error { return errors.Join(backend.ready(), hook.ready()) }
 	observer.WatchReadiness(ready)
-	ops, opsListener, err := newOps(o.OpsListen, ready, observer.Handler())
+	ops, opsListener, err := newOps(o.OpsListen, ready, observer.Handler(), log)
 	if err != nil {
 		return err
 	}
@@ -73,11 +74,12 @@ func Run(ctx context.Context, o Options) error {
 	defer running.Wait()
 	defer ops.Close()
 	defer stop()
-	for _, run := range append(backend.workers, certificate.run) {
+	for _, run := range append(backend.workers, certificate.run, paceGC) {
 		running.Go(func() { run(background) })
 	}
 	running.Go(func() {
-		if await(background, func() bool { return ready() == nil }) {
+		isReady := func(context.Context) (bool, error) { return ready() == nil, nil }
+		if wait.PollUntilContextCancel(background, 20*time.Millisecond, true, isReady) == nil {
 			log.Info("Ready")
 		}
 	})
@@ -87,15 +89,10 @@ func Run(ctx context.Context, o Options) error {
 		}
 	})
 
-	log.Info("Starting", "version", version.Get(), "listen", hook.address, "opsListen", opsListener.Addr().String())
+	log.Info("Starting", "version", version.Get(), "listen", hook.listener.Addr().String(), "opsListen", opsListener.Addr().String())
 	if err := hook.serve(ctx, log, o.ShutdownDelay); err != nil {
 		return fmt.Errorf("serving on %s: %w", o.Listen, err)
 	}
 	log.Info("Stopped")
 	return nil
-}
-
-// await returns true once done holds, or false if ctx ends first.
-func await(ctx context.Context, done func() bool) bool {
-	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) { return done(), nil }) == nil
 }

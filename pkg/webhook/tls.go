@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -28,6 +29,8 @@ type certificate struct {
 	get func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// run keeps it current until the last review is answered.
 	run func(context.Context)
+	// lifetime is set where the certificate's own dates overstate it, by backdating.
+	lifetime time.Duration
 }
 
 func newCertificate(o Options) (certificate, error) {
@@ -44,7 +47,7 @@ func selfManagedCertificate(o Options) (certificate, error) {
 	if err != nil {
 		return certificate{}, fmt.Errorf("self-managed certificates: %w", err)
 	}
-	return certificate{get: manager.GetCertificate, run: manager.Run}, nil
+	return certificate{get: manager.GetCertificate, run: manager.Run, lifetime: options.LeafValidity}, nil
 }
 
 func mountedCertificate(o Options) (certificate, error) {
@@ -60,10 +63,10 @@ func mountedCertificate(o Options) (certificate, error) {
 	}}, nil
 }
 
-func (c certificate) expiry() (time.Time, bool) {
+func (c certificate) validity() (expiry time.Time, lifetime time.Duration, known bool) {
 	current, err := c.get(&tls.ClientHelloInfo{})
 	if err != nil || current.Leaf == nil {
-		return time.Time{}, false
+		return time.Time{}, 0, false
 	}
-	return current.Leaf.NotAfter, true
+	return current.Leaf.NotAfter, cmp.Or(c.lifetime, current.Leaf.NotAfter.Sub(current.Leaf.NotBefore)), true
 }

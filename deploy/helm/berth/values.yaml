@@ -15,7 +15,8 @@ appSettings: {}
 #   labelled: those labelled berth.dev/enabled=true
 #   all:      all but those labelled berth.dev/enabled=false
 namespaces: labelled
-# Namespaces that never take part, besides kube-system and Berth's own.
+# Namespaces that never take part, besides kube-system and Berth's own. With
+# `namespaces: all`, list your network plugin's.
 excludeNamespaces: []
 
 # Read settings from Cozystack's applications. This lets Berth read every
@@ -25,9 +26,9 @@ cozystack: false
 webhook:
   # false is the off switch: Berth keeps running, and is not called.
   enabled: true
-  # What happens to a new pod when Berth does not answer: Fail refuses it, and
-  # Ignore admits it unplaced. Empty is Fail, or Ignore with `namespaces: all`.
-  # Workloads and ConfigMaps are always admitted.
+  # What happens to a new pod, or to a DaemonSet's new or changed template, when
+  # Berth does not answer: Fail refuses it, and Ignore admits it unplaced. Empty
+  # is Fail, or Ignore with `namespaces: all`. Other writes are always admitted.
   failurePolicy: ""
   timeoutSeconds: 5
 

@@ -62,3 +62,52 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="BerthDown"}'}
           - {value: 1, labels: '{alertname="BerthFailingOpen"}'}
+
+  - name: missed scrapes of a flat counter are quiet
+    interval: 1m
+    input_series:
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="pods.berth.dev",instance="a"}', values: 3x29 stale 3x59}
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="pods.berth.dev",instance="b"}', values: 3x29 stale _x25 3x34}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertname="BerthFailingOpen"}[70m])', eval_time: 85m, exp_samples: []}
+
+  - name: the first unplaced DaemonSet after an API server's restart fires, for a while
+    interval: 1m
+    input_series:
+      - {series: 'apiserver_admission_webhook_fail_open_count{name="daemonsets.berth.dev"}', values: 3x29 stale _x29 1x30}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="BerthFailingOpen"})', eval_time: 62m, exp_samples: [{value: 1, labels: '{}'}]}
+      - {expr: 'count(ALERTS{alertname="BerthFailingOpen"})', eval_time: 75m, exp_samples: []}
+
+  - name: a refusal every 1,000 s fires without a break, until it ends
+    interval: 50s
+    input_series:
+      - series: 'apiserver_admission_webhook_rejection_count{name="pods.berth.dev",error_type="calling_webhook_error"}'
+        values: 1x19 2x19 3x19 4x19 5x19 6x19 7x60
+    promql_expr_test:
+      - {expr: 'sum(count_over_time(ALERTS{alertname="BerthRefusingPods",alertstate="firing"}[59m30s]))', eval_time: 100m, exp_samples: [{value: 60, labels: '{}'}]}
+      - {expr: 'count(ALERTS{alertname="BerthRefusingPods"})', eval_time: 125m, exp_samples: []}
+
+  - name: steady refusals fire within minutes
+    interval: 1m
+    input_series:
+      - {series: 'apiserver_admission_webhook_rejection_count{name="pods.berth.dev",error_type="calling_webhook_error"}', values: 1x29 9+9x30}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="BerthRefusingPods",alertstate="firing"})', eval_time: 37m, exp_samples: [{value: 1, labels: '{}'}]}
+
+  - name: one spell of refusals, and Berth's own denials, are quiet
+    interval: 1m
+    input_series:
+      - {series: 'apiserver_admission_webhook_rejection_count{name="pods.berth.dev",error_type="calling_webhook_error"}', values: 1x19 9 20x60}
+      - {series: 'apiserver_admission_webhook_rejection_count{name="daemonsets.berth.dev",error_type="no_error"}', values: 0+9x80}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertname="BerthRefusingPods"}[80m])', eval_time: 80m, exp_samples: []}
+
+  - name: a 24-hour leaf is quiet while it is renewed after 16 hours, and fires once it is not
+    interval: 4m
+    input_series:
+      - {series: 'berth_certificate_expiry_timestamp_seconds{pod="a"}', values: 86400x240 144000x360}
+      - {series: 'berth_certificate_lifetime_seconds{pod="a"}', values: 86400x600}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertname="BerthCertificateExpiring"}[35h])', eval_time: 35h, exp_samples: []}
+      - {expr: 'count(ALERTS{alertname="BerthCertificateExpiring",alertstate="firing"})', eval_time: 36h, exp_samples: [{value: 1, labels: '{}'}]}

@@ -39,12 +39,23 @@ func Root() (string, error) {
 	return "", errors.New("run this inside a clone of the Berth repository")
 }
 
-var buildOnce = sync.OnceValues(build)
+var (
+	buildOnce      = sync.OnceValues(func() (string, error) { return build(hasRaceDetector()) })
+	buildPlainOnce = sync.OnceValues(func() (string, error) { return build(false) })
+)
 
 // Binary builds cmd/berth, once, and returns its path. It has the race detector if the caller has.
 func Binary() (string, error) { return buildOnce() }
 
-func build() (string, error) {
+// PlainBinary is Binary without the race detector, which multiplies memory.
+func PlainBinary() (string, error) { return buildPlainOnce() }
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func build(race bool) (string, error) {
 	root, err := Root()
 	if err != nil {
 		return "", err
@@ -52,8 +63,6 @@ func build() (string, error) {
 	if err := dependOnSources(root); err != nil {
 		return "", err
 	}
-	info, ok := debug.ReadBuildInfo()
-	race := ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 
 	// At a fixed path, only the first test package pays for linking.
 	dir := filepath.Join(root, "bin", "e2e")

@@ -8,6 +8,7 @@
         - {key: berth.dev/enabled, operator: In, values: ["true"]}
         {{- end }}
 {{- end }}
+{{- define "writesTemplate" }}request.operation == 'CREATE' || object.spec.template != oldObject.spec.template{{ end }}
 {{- define "call" }}
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -30,7 +31,21 @@ webhooks:
     rules:
       - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets]}
       - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs]}
+    matchConditions:
+      - name: not-a-daemonsets-template
+        expression: request.kind.kind != 'DaemonSet' || !({{ template "writesTemplate" }})
     failurePolicy: Ignore
+    reinvocationPolicy: IfNeeded
+    {{- template "call" }}
+    {{- template "namespaces" . }}
+  - name: daemonsets.berth.dev
+    clientConfig: {url: "{{ .URL }}/mutate", caBundle: {{ .CABundle }}}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [daemonsets]}
+    matchConditions:
+      - name: writes-the-template
+        expression: {{ template "writesTemplate" }}
+    failurePolicy: {{ if .FailOpen }}Ignore{{ else }}Fail{{ end }}
     reinvocationPolicy: IfNeeded
     {{- template "call" }}
     {{- template "namespaces" . }}

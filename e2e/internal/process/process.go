@@ -119,3 +119,15 @@ func (p *Process) failure(cause error) error {
 	tail := strings.Join(lines[max(0, len(lines)-shown):], "\n")
 	return fmt.Errorf("%s: %w; its log ends:\n%s", filepath.Base(p.cmd.Path), cause, tail)
 }
+
+// PeakMiB returns the most resident memory that the process has had. It needs Linux.
+func (p *Process) PeakMiB() (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	if err != nil {
+		return 0, err
+	}
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	var kiB float64
+	_, err = fmt.Sscan(peak, &kiB)
+	return kiB / 1024, err
+}

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// MaxEntries bounds the members and elements that one Reader hands out, and so
-// the memory built from them. Those inside skipped values are free.
+// MaxEntries bounds the members and elements that are read from one Reader, and
+// so the memory built from them. Those that are skipped are free.
 const MaxEntries = 20_000
 
 // textChunk is how much room for strings is allocated at a time.
@@ -212,8 +212,7 @@ func (r *Reader) readName() bool {
 func (r *Reader) advance(start int, end byte) bool {
 	if r.next == start {
 		r.Any()
-	}
-	if r.entries++; r.entries > MaxEntries {
+	} else if r.entries++; r.entries > MaxEntries {
 		r.Fail(ErrTooManyEntries)
 	}
 	switch after := skipSpace(r.data, r.next); at(r.data, after) {

@@ -48,12 +48,13 @@ func FuzzReader(f *testing.F) {
 		`0`, `-0`, `01`, `-`, `1.`, `.1`, `1.5e+10`, `1E-2`, `1e`, `+1`, `-x.1`, "[1]\x00", "\f1",
 		`""`, `"`, `"\"`, `"\x"`, `"\u12"`, `"\u00e9\ud83d\ude00\/\b"`, `"\uD83G"`, `"\u00\u0010"`, "\"a\tb\"", "\"12345678\n12345678\"", `"é€ a long one with\\ and \" in it"`, "\"\xff\xa2\xdc\x80 not UTF-8\"",
 		" { \"a\" : [ 1 ,\ttrue , { } , null ] ,\r\n\"\\u0062\" : \"\" } ",
-		strings.Repeat("[", MaxDepth) + strings.Repeat("]", MaxDepth), strings.Repeat("[", MaxDepth) + "{}" + strings.Repeat("]", MaxDepth),
-		strings.Repeat("[", MaxDepth+1) + strings.Repeat("]", MaxDepth+1),
 	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
+		if bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > 10_000 {
+			t.Skip("encoding/json has a lower limit on depth")
+		}
 		r := Open(data)
 		r.Any()
 		err := r.Close()
@@ -79,6 +80,16 @@ func FuzzReader(f *testing.F) {
 			require.Equal(t, string(AppendCanonical(nil, data)), string(AppendCanonical(nil, encoded)))
 		}
 	})
+}
+
+func TestDepthIsLimited(t *testing.T) {
+	for innermost, valid := range map[string]bool{"0": true, "[]": false, "{}": false} {
+		for open, end := range map[string]string{"[": "]", `{"a":`: "}"} {
+			r := Open([]byte(strings.Repeat(open, MaxDepth) + innermost + strings.Repeat(end, MaxDepth)))
+			r.Any()
+			require.Equal(t, valid, r.Close() == nil, "%s in %s", innermost, open)
+		}
+	}
 }
 
 func TestEveryByteAtEveryPlaceInAString(t *testing.T) {

@@ -11,11 +11,12 @@ import (
 // data[i]. Each returns the offset after it or, if it is invalid, the
 // complement (^) of the offset at fault, which is negative.
 //
-// Skipping is most of a request's cost. jsontext does the same job, but with
-// it Berth missed its CPU targets: see docs/performance.md.
+// Skipping is most of a request's cost. jsontext does the same job in twice
+// the time: see docs/performance.md.
 
-// MaxDepth is the deepest nesting that is read, as in encoding/json.
-const MaxDepth = 10_000
+// MaxDepth is the deepest nesting that is read. The API server takes a value
+// of 10,000 levels, and wraps an object and a review around it.
+const MaxDepth = 10_100
 
 // at returns data[i], or past the end 0, which is valid nowhere.
 func at(data []byte, i int) byte {

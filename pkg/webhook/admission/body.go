@@ -1,7 +1,7 @@
 package admission
 
 import (
-	"context"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,21 +12,35 @@ import (
 	"time"
 )
 
-// The limits keep the memory of requests in flight near 128 MiB, whatever
-// clients do.
+// ClientTimeout is how long a client has to send a request. The server enforces it.
+const ClientTimeout = 10 * time.Second
+
 const (
-	// maxBody is the most that an API server sends: an object and its old
-	// self, of 3 MiB each, and the rest of the review.
-	maxBody = 7 << 20
-	// maxInFlight is well over an API server's own limit of 200 writes.
-	maxInFlight = 1024
-	// A body over smallBody, or of unknown length, takes one of maxLarge turns.
-	smallBody = 64 << 10
-	maxLarge  = 4
-	// clientTimeout is how long a client has to send a body, and then to take
-	// a large answer.
-	clientTimeout = 10 * time.Second
+	// maxBody holds an object and its old self, of 3 MiB each, even if the API
+	// server writes every byte as an escape of six.
+	maxBody = 40 << 20
+	// smallBody is what a request may send before it needs room in bodyBudget.
+	// The limit on connections bounds their sum.
+	smallBody  = 64 << 10
+	bodyBudget = 56 << 20
+	// A client that holds room in a budget must move a stride within each strideTimeout.
+	stride        = 512 << 10
+	strideTimeout = 2 * time.Second
+
+	// workBudget is for reading reviews and deciding on them.
+	workBudget = 48 << 20
+	// usualWeight is that of a pod of about 15 KB.
+	usualWeight, maxWeight = 512 << 10, 32 << 20
+	// entryWeight is the memory that one value in a review may come to take.
+	entryWeight = 400
 )
+
+// weigh estimates the memory that a decision needs. That follows the number of
+// values more than their length: three bytes make a toleration.
+func weigh(body []byte) int {
+	entries := bytes.Count(body, []byte(",")) + bytes.Count(body, []byte("{")) + bytes.Count(body, []byte("["))
+	return min(4*len(body)+entryWeight*entries, maxWeight)
+}
 
 // statusError is an error that is answered with its own HTTP status.
 type statusError struct {
@@ -40,9 +54,7 @@ func withStatus(status int, format string, args ...any) error {
 	return &statusError{status, fmt.Errorf(format, args...)}
 }
 
-func errTooLarge() error {
-	return withStatus(http.StatusRequestEntityTooLarge, "the request is over the limit of %d MiB", maxBody>>20)
-}
+var errTooLarge = withStatus(http.StatusRequestEntityTooLarge, "the request is over the limit of %d MiB", maxBody>>20)
 
 func checkHeaders(r *http.Request) error {
 	if r.Method != http.MethodPost {
@@ -53,47 +65,48 @@ func checkHeaders(r *http.Request) error {
 			return withStatus(http.StatusUnsupportedMediaType, "Content-Type must be %s", jsonType)
 		}
 	}
-	if r.ContentLength > maxBody {
-		return errTooLarge()
-	}
 	return nil
 }
 
-func isLarge(r *http.Request) bool {
-	return r.ContentLength < 0 || r.ContentLength > smallBody
-}
-
-// awaitTurn lets a large request in. The caller must then receive from h.large.
-func (h *Handler) awaitTurn(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, h.clientTimeout)
-	defer cancel()
-	select {
-	case h.large <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return withStatus(http.StatusServiceUnavailable, "too many large requests at once")
+// readBody reads the body into the exchange. With errTooLarge, it leaves the
+// body's beginning there.
+func (h *Handler) readBody(w http.ResponseWriter, r *http.Request, x *exchange) error {
+	// The extra byte is room to find the end, or that there is none.
+	size := maxBody + 1
+	if 0 <= r.ContentLength && r.ContentLength <= maxBody {
+		size = int(r.ContentLength) + 1
 	}
-}
-
-// readBody reads the whole body into the exchange.
-func (x *exchange) readBody(w http.ResponseWriter, r *http.Request, deadline time.Time) error {
-	// This fails only on a writer with no connection, which cannot be slow.
-	_ = http.NewResponseController(w).SetReadDeadline(deadline)
-	var err error
-	if r.ContentLength >= 0 {
-		x.body = slices.Grow(x.body[:0], int(r.ContentLength))[:r.ContentLength]
-		_, err = io.ReadFull(r.Body, x.body)
-	} else {
-		x.body, err = io.ReadAll(io.LimitReader(r.Body, maxBody+1))
+	x.body = slices.Grow(x.body, min(size, smallBody+1))
+	err := x.readUpTo(r.Body, min(size, smallBody+1))
+	if err == nil && r.ContentLength <= maxBody {
+		if err := h.bodies.take(r.Context(), size, ClientTimeout); err != nil {
+			return err
+		}
+		x.bodyWeight = size
+		x.body = append(make([]byte, 0, size), x.body...)
+		for end := time.Now().Add(ClientTimeout); err == nil && len(x.body) < size; {
+			// This fails only on a writer with no connection, which cannot be slow.
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(min(h.strideTimeout, time.Until(end))))
+			err = x.readUpTo(r.Body, min(len(x.body)+stride, size))
+		}
 	}
 	switch {
-	case len(x.body) > maxBody:
-		return errTooLarge()
+	case err == nil, len(x.body) > maxBody:
+		return errTooLarge
+	case errors.Is(err, io.EOF):
+		return nil
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return withStatus(http.StatusRequestTimeout, "the body did not arrive in time")
-	case err != nil:
-		return withStatus(http.StatusBadRequest, "reading the body: %w", err)
 	default:
-		return nil
+		return withStatus(http.StatusBadRequest, "reading the body: %w", err)
 	}
+}
+
+// readUpTo extends the body to a length. Unlike io.ReadFull, it tells a body
+// that has ended (io.EOF) from one that was cut short.
+func (x *exchange) readUpTo(body io.Reader, length int) (err error) {
+	for n := 0; err == nil && len(x.body) < length; x.body = x.body[:len(x.body)+n] {
+		n, err = body.Read(x.body[len(x.body):length])
+	}
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -24,6 +25,10 @@ func podOfSize(size int) []byte {
 
 func TestRequestLimits(t *testing.T) {
 	chunked := func(r *http.Request) { r.ContentLength = -1 }
+	cutShort := func(r *http.Request) {
+		r.Body = io.NopCloser(io.MultiReader(r.Body, iotest.ErrReader(io.ErrUnexpectedEOF)))
+		r.ContentLength++
+	}
 	for name, c := range map[string]struct {
 		size   int
 		adjust func(*http.Request)
@@ -33,7 +38,10 @@ func TestRequestLimits(t *testing.T) {
 		"a byte more":               {maxBody + 1, func(*http.Request) {}, http.StatusRequestEntityTooLarge},
 		"the largest body, chunked": {maxBody, chunked, http.StatusOK},
 		"a byte more, chunked":      {maxBody + 1, chunked, http.StatusRequestEntityTooLarge},
-		"shorter than announced":    {500, func(r *http.Request) { r.ContentLength++ }, http.StatusBadRequest},
+		"the largest small body":    {smallBody, func(*http.Request) {}, http.StatusOK},
+		"the smallest large body":   {smallBody + 1, func(*http.Request) {}, http.StatusOK},
+		"a small body, chunked":     {500, chunked, http.StatusOK},
+		"cut short":                 {500, cutShort, http.StatusBadRequest},
 		"GET":                       {500, func(r *http.Request) { r.Method = http.MethodGet }, http.StatusMethodNotAllowed},
 		"YAML":                      {500, func(r *http.Request) { r.Header.Set("Content-Type", "application/yaml") }, http.StatusUnsupportedMediaType},
 		"JSON with a charset":       {500, func(r *http.Request) { r.Header.Set("Content-Type", "application/json; charset=utf-8") }, http.StatusOK},
@@ -44,63 +52,55 @@ func TestRequestLimits(t *testing.T) {
 			c.adjust(request)
 			h.Mutate(recorder, request)
 			assert.Equal(t, c.want, recorder.Code)
-			assert.Empty(t, h.large, "a turn was not given back")
+			assert.Zero(t, h.bodies.used+h.work.used, "memory was not given back")
 		})
 	}
 }
 
-// stall starts requests whose bodies never come. It returns once all are being read.
-func stall(t *testing.T, h *Handler, count int, size int64) {
+// stall starts requests that send some bytes of their bodies, and no more.
+func stall(t *testing.T, h *Handler, count, sent int, size int64) {
 	var handlers sync.WaitGroup
 	t.Cleanup(handlers.Wait)
 	for range count {
 		body, sender := io.Pipe()
 		t.Cleanup(func() { sender.Close() })
-		request := newRequest(nil)
+		request := newRequest(nil).WithContext(t.Context())
 		request.Body, request.ContentLength = body, size
 		handlers.Go(func() { h.Mutate(httptest.NewRecorder(), request) })
-		_, err := sender.Write([]byte("{"))
+		_, err := sender.Write(make([]byte, sent))
 		require.NoError(t, err)
 	}
 }
 
-func TestLargeBodiesTakeTurnsAndSmallOnesPass(t *testing.T) {
+func TestStalledBodiesHoldUpNoOther(t *testing.T) {
 	h, _ := newHandler(t, everyPod)
-	stall(t, h, maxLarge, maxBody)
-
-	assert.Equal(t, http.StatusOK, post(h.Mutate, podOfSize(smallBody)).Code)
+	stall(t, h, 100, 1, maxBody)
+	stall(t, h, 100, 69_000, 70_000)
+	stall(t, h, 100, smallBody+1, 7<<20)
 
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	recorder := httptest.NewRecorder()
-	h.Mutate(recorder, newRequest(podOfSize(smallBody+1)).WithContext(impatient))
-	assert.Equal(t, http.StatusServiceUnavailable, recorder.Code)
-}
-
-func TestRequestsInFlightAreBounded(t *testing.T) {
-	h, _ := newHandler(t, everyPod)
-	stall(t, h, maxInFlight, 100)
-	assert.Equal(t, http.StatusServiceUnavailable, post(h.Mutate, podOfSize(500)).Code)
+	for _, size := range []int{500, 70_000, 3 << 20} {
+		recorder := httptest.NewRecorder()
+		h.Mutate(recorder, newRequest(podOfSize(size)).WithContext(impatient))
+		assert.Equal(t, http.StatusOK, recorder.Code, "%d bytes", size)
+	}
 }
 
 func TestASlowBodyIsCutOff(t *testing.T) {
-	for contentType, want := range map[string]int{jsonType: http.StatusRequestTimeout, "text/plain": http.StatusUnsupportedMediaType} {
-		t.Run(contentType, func(t *testing.T) {
-			h, _ := newHandler(t, everyPod)
-			h.clientTimeout = 50 * time.Millisecond
-			server := httptest.NewServer(http.HandlerFunc(h.Mutate))
-			defer server.Close()
-			conn, err := net.Dial("tcp", server.Listener.Addr().String())
-			require.NoError(t, err)
-			defer conn.Close()
-			require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	h, _ := newHandler(t, everyPod)
+	h.strideTimeout = 50 * time.Millisecond
+	server := httptest.NewServer(http.HandlerFunc(h.Mutate))
+	defer server.Close()
+	conn, err := net.Dial("tcp", server.Listener.Addr().String())
+	require.NoError(t, err)
+	defer conn.Close()
+	require.NoError(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 
-			fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: berth\r\nContent-Type: %s\r\nContent-Length: 100\r\n\r\n{", contentType)
-			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-			require.NoError(t, err)
-			defer response.Body.Close()
-			assert.Equal(t, want, response.StatusCode)
-			assert.True(t, response.Close)
-		})
-	}
+	fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: berth\r\nContent-Type: %s\r\nContent-Length: 100000\r\n\r\n%70000s", jsonType, "")
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	assert.Equal(t, http.StatusRequestTimeout, response.StatusCode)
+	assert.True(t, response.Close)
 }

@@ -6,11 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"runtime/debug"
 	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -19,7 +19,6 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
-	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
 const jsonType = "application/json"
@@ -40,15 +39,15 @@ type Config struct {
 
 // Handler answers admission reviews.
 type Handler struct {
-	config        Config
-	inFlight      atomic.Int32
-	large         chan struct{}
-	clientTimeout time.Duration
+	config Config
+	// bodies is the memory for large bodies, and work that for deciding.
+	bodies, work  budget
+	strideTimeout time.Duration
 }
 
 // New returns a Handler.
 func New(config Config) *Handler {
-	return &Handler{config: config, large: make(chan struct{}, maxLarge), clientTimeout: clientTimeout}
+	return &Handler{config: config, bodies: budget{size: bodyBudget}, work: budget{size: workBudget}, strideTimeout: strideTimeout}
 }
 
 // Mutate places pods, and checks and places workloads.
@@ -111,11 +110,19 @@ type exchange struct {
 	verdict        verdict
 	// decision holds the memory of the verdict's patch.
 	decision *engine.Decision
+	policy   *engine.Policy
+	admit    admitFunc
+	// bodyWeight and workWeight are what it holds of the two budgets.
+	bodyWeight, workWeight int
 }
 
 var exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
-func (x *exchange) release() {
+func (h *Handler) release(x *exchange) {
+	h.work.give(x.workWeight)
+	if x.bodyWeight > 0 {
+		h.bodies.give(x.bodyWeight)
+	}
 	if x.decision != nil {
 		x.decision.Release()
 	}
@@ -128,70 +135,78 @@ func (x *exchange) release() {
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request, admit admitFunc) {
 	start := time.Now()
 	x, _ := exchanges.Get().(*exchange)
-	defer x.release()
+	defer h.release(x)
 
-	outcome := Unchanged
-	switch err := h.answer(w, r, x, admit); {
-	case err != nil:
-		outcome = h.fail(w, x, err)
-	case x.verdict.refusal != "":
-		outcome = Denied
-	case x.verdict.patch != nil:
-		outcome = Patched
+	x.policy, x.admit = h.config.Policy(), admit
+	var outcome Outcome
+	if err := h.receive(w, r, x); x.workWeight <= usualWeight {
+		outcome = h.answer(w, r, x, err)
+	} else {
+		// Deep nesting grows the stack, which the connection's goroutine would keep.
+		answered := make(chan Outcome)
+		go func() { answered <- h.answer(w, r, x, err) }()
+		outcome = <-answered
 	}
 	h.config.Observer.Reviewed(x.resource, outcome, time.Since(start))
 }
 
-// answer writes the response, unless it returns an error.
-func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, admit admitFunc) (err error) {
-	defer func() {
-		h.inFlight.Add(-1)
-		if cause := recover(); cause != nil {
-			h.config.Log.Error(nil, "Panic in a review", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			err = errors.New("internal error")
-		}
-	}()
-	if h.inFlight.Add(1) > maxInFlight {
-		return withStatus(http.StatusServiceUnavailable, "more than %d requests at once", maxInFlight)
-	}
+// receive reads a request, and waits for the memory to answer it.
+func (h *Handler) receive(w http.ResponseWriter, r *http.Request, x *exchange) error {
 	if err := checkHeaders(r); err != nil {
 		return err
 	}
-	policy := h.config.Policy()
-	if policy == nil {
+	if x.policy == nil {
 		return withStatus(http.StatusServiceUnavailable, "the rules are not loaded yet")
 	}
-	if isLarge(r) {
-		if err := h.awaitTurn(r.Context()); err != nil {
-			return err
-		}
-		defer func() { <-h.large }()
-	}
-	if err := x.readBody(w, r, time.Now().Add(h.clientTimeout)); err != nil {
+	err := h.readBody(w, r, x)
+	if errors.Is(err, errTooLarge) && x.policy.Enforces() {
+		// It may be refused, and an API server that is cut off would not read that.
+		_, _ = io.Copy(io.Discard, r.Body)
+	} else if err != nil {
 		return err
 	}
-	if err := h.review(r.Context(), policy, x, admit); err != nil {
+	weight := weigh(x.body)
+	if err := h.work.take(r.Context(), weight, ClientTimeout); err != nil {
 		return err
 	}
-	h.respond(w, x)
-	return nil
+	x.workWeight = weight
+	return err
 }
 
-func (h *Handler) review(ctx context.Context, policy *engine.Policy, x *exchange, admit admitFunc) error {
-	err := x.review.read(x.body)
-	x.resource = x.review.resource()
+// answer writes the response to a request that was received with an error, or nil.
+func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, err error) (outcome Outcome) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.config.Log.Error(nil, "Panic in a review", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			outcome = h.fail(w, x, errors.New("internal error"))
+		}
+	}()
+	if err == nil {
+		err = h.review(r.Context(), x)
+	}
+	if err != nil && x.workWeight > 0 && isOverLimit(err) {
+		err = h.reviewOverLimit(r.Context(), x, err)
+	}
 	if err != nil {
-		err = &statusError{http.StatusBadRequest, err}
-	} else {
-		err = admit(h, ctx, policy, x)
+		return h.fail(w, x, err)
 	}
-	// Workloads fail open and a DaemonSet's pods are exempt, so an error that a
-	// tenant can cause would lift every enforced rule.
-	if errors.Is(err, rawjson.ErrTooManyEntries) && x.resource == Workload && x.review.kind == kube.KindDaemonSet && x.review.uid != "" {
-		x.verdict.refusal = "the DaemonSet is too large to place: " + err.Error()
-		return nil
+	h.respond(w, x)
+	switch {
+	case x.verdict.refusal != "":
+		return Denied
+	case x.verdict.patch != nil:
+		return Patched
+	default:
+		return Unchanged
 	}
-	return err
+}
+
+func (h *Handler) review(ctx context.Context, x *exchange, skipped ...string) error {
+	err := x.review.read(x.body, skipped...)
+	if x.resource = x.review.resource(); err != nil {
+		return &statusError{http.StatusBadRequest, err}
+	}
+	return x.admit(h, ctx, x.policy, x)
 }
 
 // unbufferedResponse is the size from which net/http no longer holds a response
@@ -203,7 +218,7 @@ func (h *Handler) respond(w http.ResponseWriter, x *exchange) {
 	w.Header()["Content-Type"] = jsonHeader
 	if len(x.response) >= unbufferedResponse {
 		w.Header().Set("Content-Length", strconv.Itoa(len(x.response)))
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.clientTimeout))
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.strideTimeout * time.Duration(1+len(x.response)/stride)))
 	}
 	// If the API server has gone, it has applied failurePolicy already.
 	_, _ = w.Write(x.response)
@@ -216,17 +231,16 @@ func (h *Handler) fail(w http.ResponseWriter, x *exchange, err error) Outcome {
 	if known, ok := errors.AsType[*statusError](err); ok {
 		status = known.status
 	}
-	if status == http.StatusInternalServerError {
-		h.config.Log.Error(err, "Review failed", "kind", x.review.kind, "namespace", x.review.namespace, "uid", x.review.uid)
+	if x.review.uid != "" {
+		h.config.Log.Error(err, "Review failed", append(x.review.describe(x.body), "status", status)...)
 	} else {
 		h.config.Log.V(1).Info("Review not answered", "status", status, "reason", err.Error())
 	}
-	// The body may be unread, and its sender slow: net/http must not wait for it.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(h.clientTimeout))
 	if status == http.StatusMethodNotAllowed {
 		w.Header().Set("Allow", http.MethodPost)
 	}
-	if status == http.StatusRequestTimeout {
+	if status == http.StatusRequestTimeout || status == http.StatusServiceUnavailable {
+		// Otherwise net/http would wait for the rest of the body before it answers.
 		w.Header().Set("Connection", "close")
 	}
 	http.Error(w, err.Error(), status)

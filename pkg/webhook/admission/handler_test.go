@@ -119,25 +119,6 @@ func TestWhatIsPatched(t *testing.T) {
 	}
 }
 
-func TestADaemonSetCannotOutgrowAnEnforcedRule(t *testing.T) {
-	h, _ := newHandler(t, " [{name: tenants, enforce: true, nodeSelector: {pool: tenants}}]")
-	annotations := func(n int) string { return `"metadata":{"annotations":{` + strings.Repeat(`"a":"",`, n) + `"a":""}}` }
-	values := `"spec":{"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[
-		{"matchExpressions":[{"values":[""` + strings.Repeat(`,""`, 20_000) + `]}]}]}}}}`
-	daemonSet := func(template string) string { return `{"spec":{"template":{` + template + `}}}` }
-
-	for _, template := range []string{annotations(20_000), values} {
-		response := responseOf(t, post(h.Mutate, reviewOf("apps/DaemonSet", daemonSet(template))))
-		require.False(t, response.Allowed)
-		assert.Contains(t, response.Result.Message, "too large to place")
-	}
-
-	// An object and its old self each have the whole allowance.
-	update := edited(reviewOf("apps/DaemonSet", daemonSet(annotations(15_000)+`,"spec":{"hostPID":true}`)),
-		`"CREATE"`, `"UPDATE","oldObject":`+daemonSet(annotations(15_000)))
-	assert.Contains(t, string(responseOf(t, post(h.Mutate, update)).Patch), "tenants")
-}
-
 func TestABadSettingOnAPodOnlyWarns(t *testing.T) {
 	h, _ := newHandler(t, " []")
 	response := responseOf(t, post(h.Mutate, reviewOf("/Pod", `{"metadata":{"annotations":{"berth.dev/profile":"a\"b"}}}`)))
@@ -160,7 +141,7 @@ func TestMalformedRequests(t *testing.T) {
 		"want a string, not a number":              reviewOf("/Pod", `{"metadata":{"labels":{"a":1}}}`),
 		`(after the name "tolerations")`:           reviewOf("/Pod", `{"spec":{"tolerations":{}}}`),
 		"spec.tolerations: want an object":         reviewOf("/Pod", `{"spec":{"tolerations":[1]}}`),
-		"nested over 10000 deep":                   reviewOf("/Pod", `{"a":`+strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000)+`}`),
+		"nested over 10100 deep":                   reviewOf("/Pod", `{"a":`+strings.Repeat("[", 10_100)+strings.Repeat("]", 10_100)+`}`),
 		"more than 20000":                          reviewOf("/Pod", `{"spec":{"tolerations":[{}`+strings.Repeat(",{}", 20_000)+`]}}`),
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -198,7 +179,8 @@ func TestAFaultIsLeftToTheFailurePolicy(t *testing.T) {
 			assert.EqualValues(t, 1, seen.reviews[Pod][Failed].Load())
 			assert.Contains(t, log.String(), "etcd is down")
 			assert.NotContains(t, log.String(), "PGPASSWORD")
-			assert.Zero(t, h.inFlight.Load())
+			assert.Contains(t, log.String(), `"generateName"="acid-orders-" "owner"="StatefulSet/acid-orders"`)
+			assert.Zero(t, h.work.used)
 		})
 	}
 }

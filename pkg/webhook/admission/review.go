@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
 
@@ -32,8 +34,9 @@ type review struct {
 	rawObject []byte
 }
 
-// read takes a review from its JSON, in one pass that checks the syntax of all of it.
-func (rv *review) read(body []byte) error {
+// read takes a review from its JSON, in one pass that checks the syntax of all
+// of it. It passes over the members of the request that are named as skipped.
+func (rv *review) read(body []byte, skipped ...string) error {
 	var apiVersion, kind string
 	r := rawjson.Open(body)
 	for name := range r.Members() {
@@ -43,7 +46,7 @@ func (rv *review) read(body []byte) error {
 		case "kind":
 			kind = r.Text()
 		case "request":
-			rv.readRequest(r)
+			rv.readRequest(r, skipped)
 		}
 	}
 	switch err := r.Close(); {
@@ -67,11 +70,19 @@ func (rv *review) read(body []byte) error {
 	} else if rv.OldObject != nil {
 		rv.OldObject.Kind = rv.kind
 	}
+	if pod, _ := rv.object.Pod(); pod != nil {
+		if s := &pod.Spec; len(s.NodeSelector)+len(s.Tolerations)+len(s.Affinity)+len(s.TopologySpreadConstraints) > maxScheduling {
+			return errSchedulingTooLong
+		}
+	}
 	return nil
 }
 
-func (rv *review) readRequest(r *rawjson.Reader) {
+func (rv *review) readRequest(r *rawjson.Reader, skipped []string) {
 	for name := range r.Members() {
+		if slices.Contains(skipped, string(name)) {
+			continue
+		}
 		switch string(name) {
 		case "uid":
 			rv.uid = r.Text()
@@ -136,4 +147,39 @@ func (rv *review) resource() Resource {
 	default:
 		return Other
 	}
+}
+
+// describe returns a log line's keys and values for the object under review.
+// Most pods have no name yet, so it gives what they are made from.
+func (rv *review) describe(body []byte) []any {
+	metadata := valueAt(body, "request", "object", "metadata")
+	name, _ := rawjson.Decode[string](valueAt(metadata, "name"))
+	generateName, _ := rawjson.Decode[string](valueAt(metadata, "generateName"))
+	owner := rv.object.Controller
+	var pairs []any
+	for _, pair := range [][2]string{
+		{"kind", rv.kind}, {"namespace", rv.namespace}, {"name", name}, {"generateName", generateName},
+		{"owner", path.Join(owner.Kind, owner.Name)}, {"uid", rv.uid},
+	} {
+		if pair[1] != "" {
+			// Nothing has checked these lengths yet.
+			pairs = append(pairs, pair[0], fmt.Sprintf("%.300s", pair[1]))
+		}
+	}
+	return pairs
+}
+
+// valueAt returns the JSON below a path of members, or nil.
+func valueAt(data []byte, members ...string) []byte {
+	for _, member := range members {
+		r := rawjson.Open(data)
+		data = nil
+		for name := range r.Members() {
+			if string(name) == member {
+				data = r.Any()
+			}
+		}
+		_ = r.Close()
+	}
+	return data
 }

@@ -24,7 +24,7 @@ func TestAlertsDashboardAndDocsNameRealMetrics(t *testing.T) {
 	m.WatchFailed("configmaps")
 	m.WatchReadiness(func() error { return nil })
 	m.Forbidden("clusters", true)
-	m.WatchCertificate(func() (time.Time, bool) { return time.Now(), true })
+	m.WatchCertificate(func() (time.Time, time.Duration, bool) { return time.Now(), time.Hour, true })
 	scrape := httptest.NewRecorder()
 	m.Handler().ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 

@@ -18,6 +18,9 @@ import (
 // durationBuckets run from a cached decision to a live read that times out.
 var durationBuckets = []float64{10e-6, 25e-6, 50e-6, 100e-6, 250e-6, 500e-6, 1e-3, 2.5e-3, 10e-3, 25e-3, 0.1, 0.25, 1, 2.5}
 
+// maxScrapes bounds the memory of scrapes, each of which gathers every series.
+const maxScrapes = 8
+
 // Metrics is an admission.Observer and a cluster.Observer.
 type Metrics struct {
 	registry *prometheus.Registry
@@ -77,7 +80,7 @@ func New(version string) *Metrics {
 
 // Handler serves /metrics.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }
 
 // Reviewed implements admission.Observer.
@@ -124,12 +127,14 @@ func (m *Metrics) WatchReadiness(ready func() error) {
 		func() float64 { return oneIf(ready() == nil) })
 }
 
-// WatchCertificate reports the serving certificate's expiry, once there is one.
-func (m *Metrics) WatchCertificate(expiry func() (time.Time, bool)) {
-	desc := prometheus.NewDesc("berth_certificate_expiry_timestamp_seconds", "When the serving certificate expires.", nil, nil)
+// WatchCertificate reports on the serving certificate, once there is one.
+func (m *Metrics) WatchCertificate(validity func() (expiry time.Time, lifetime time.Duration, known bool)) {
+	expiry := prometheus.NewDesc("berth_certificate_expiry_timestamp_seconds", "When the serving certificate expires.", nil, nil)
+	lifetime := prometheus.NewDesc("berth_certificate_lifetime_seconds", "How long the serving certificate is valid in all.", nil, nil)
 	m.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-		if at, known := expiry(); known {
-			out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(at.Unix()))
+		if at, span, known := validity(); known {
+			out <- prometheus.MustNewConstMetric(expiry, prometheus.GaugeValue, float64(at.Unix()))
+			out <- prometheus.MustNewConstMetric(lifetime, prometheus.GaugeValue, span.Seconds())
 		}
 	}))
 }

@@ -62,7 +62,7 @@ func TestReleasedNamesAndLabels(t *testing.T) {
 	m.EventDropped()
 	m.WatchFailed("configmaps")
 	m.WatchReadiness(func() error { return assert.AnError })
-	m.WatchCertificate(func() (time.Time, bool) { return time.Unix(1234, 0), true })
+	m.WatchCertificate(func() (time.Time, time.Duration, bool) { return time.Unix(1234, 0), time.Hour, true })
 
 	page := scrape(m)
 	for _, line := range []string{
@@ -76,6 +76,7 @@ func TestReleasedNamesAndLabels(t *testing.T) {
 		`berth_watch_failures_total{resource="configmaps"} 1`,
 		`berth_ready 0`,
 		`berth_certificate_expiry_timestamp_seconds 1234`,
+		`berth_certificate_lifetime_seconds 3600`,
 		`berth_build_info{version="v1.2.3"} 1`,
 	} {
 		assert.Contains(t, page, "\n"+line+"\n")

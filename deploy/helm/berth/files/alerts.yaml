@@ -12,23 +12,30 @@ groups:
       # The next two read the API server's metrics: a call that never arrives
       # leaves no trace in Berth's.
       - alert: BerthRefusingPods
-        expr: sum(rate(apiserver_admission_webhook_rejection_count{name="pods.berth.dev"}[5m])) > 0
-        for: 6m
+        # One brief spell is quiet. But a ReplicaSet backs off to one try in
+        # 1,000 s, so look for a refusal that follows another, and remember it.
+        expr: |
+          max_over_time((
+            sum(increase(apiserver_admission_webhook_rejection_count{name=~"pods.berth.dev|daemonsets.berth.dev",error_type!="no_error"}[5m])) > 0
+            and sum(increase(apiserver_admission_webhook_rejection_count{name=~"pods.berth.dev|daemonsets.berth.dev",error_type!="no_error"}[20m] offset 6m)) > 0
+          )[15m:1m])
         labels: {severity: critical}
         annotations:
-          summary: The API server refuses pods because its calls to Berth fail.
+          summary: The API server refuses pods or DaemonSets because its calls to Berth fail.
           description: The FailedCreate Events of the workloads give the cause.
       - alert: BerthFailingOpen
-        # The series appears with the first failure, which increase() would miss.
+        # The series appears with an API server's first failure, which increase()
+        # would miss. So also compare with the last sample before, across any gap.
         expr: |
           sum(
-            increase(apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"}[10m]) > 0
-            or (apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"}
-              unless apiserver_admission_webhook_fail_open_count{name="pods.berth.dev"} offset 10m)
+            increase(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[10m]) > 0
+            or (last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[10m])
+              unless last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[10m])
+              == last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[1d] offset 10m))
           ) > 0
         labels: {severity: warning}
         annotations:
-          summary: Pods were admitted unplaced because calls to Berth failed.
+          summary: Pods or DaemonSets were admitted unplaced because calls to Berth failed.
           description: "`berth audit -A` names them."
 
       - alert: BerthErrors
@@ -60,11 +67,16 @@ groups:
           summary: The ruleset in ConfigMap {{ $labels.configmap }} is invalid.
           description: Its last valid content, if it had any, stays in force. Its Events list the errors.
       - alert: BerthCertificateExpiring
-        expr: min(berth_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
-        for: 15m
+        # A certificate is renewed when a third of its life is left.
+        expr: |
+          min(
+            (berth_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+            unless berth_certificate_expiry_timestamp_seconds - time() > berth_certificate_lifetime_seconds / 5
+          )
+        for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A Berth serving certificate expires within 7 days.
+          summary: A Berth serving certificate is about to expire.
           description: It is not being renewed. Once it expires, every call to that replica fails.
       - alert: BerthApplicationObjectsForbidden
         expr: max by (resource) (berth_application_objects_forbidden) > 0

@@ -50,8 +50,10 @@ labels:
 name: {{ include "berth.name" . }}
 labels:
   {{- include "berth.labels" . | nindent 2 }}
-{{- if eq .Values.certs.mode "cert-manager" }}
 annotations:
+  # Otherwise AKS rewrites the namespace selectors, and Helm 4's next upgrade conflicts.
+  admissions.enforcer/disabled: "true"
+{{- if eq .Values.certs.mode "cert-manager" }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "berth.name" . }}
 {{- end }}
 {{- end -}}

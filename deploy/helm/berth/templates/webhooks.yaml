@@ -1,4 +1,5 @@
 {{- if .Values.webhook.enabled -}}
+{{- $writesTemplate := "request.operation == 'CREATE' || object.spec.template != oldObject.spec.template" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -46,6 +47,28 @@ webhooks:
         scope: Namespaced
     namespaceSelector:
       {{- include "berth.namespaceSelector" . | nindent 6 }}
+    matchConditions:
+      - name: not-a-daemonsets-template
+        expression: >-
+          request.kind.kind != 'DaemonSet' || !({{ $writesTemplate }})
+  # A DaemonSet's pods never pass through Berth, so its template must.
+  - name: daemonsets.berth.dev
+    {{- include "berth.webhookClient" (list . "/mutate") | nindent 4 }}
+    failurePolicy: {{ include "berth.podFailurePolicy" . }}
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [daemonsets]
+        scope: Namespaced
+    namespaceSelector:
+      {{- include "berth.namespaceSelector" . | nindent 6 }}
+    matchConditions:
+      - name: writes-the-template
+        expression: >-
+          {{ $writesTemplate }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
