@@ -22,11 +22,15 @@ type connection struct {
 	request, response bytes.Buffer
 }
 
-// post returns the response's body, which the next call overwrites.
 func (c *connection) post(body []byte) ([]byte, error) {
+	return c.send("POST /mutate?timeout=10s", body)
+}
+
+// send returns the response's body, which the next call overwrites.
+func (c *connection) send(methodAndPath string, body []byte) ([]byte, error) {
 	c.request.Reset()
-	fmt.Fprintf(&c.request, "POST /mutate?timeout=10s HTTP/1.1\r\nHost: berth.berth-system.svc:443\r\nUser-Agent: kube-apiserver-admission\r\n"+
-		"Content-Length: %d\r\nAccept: application/json, */*\r\nContent-Type: application/json\r\nAccept-Encoding: gzip\r\n\r\n", len(body))
+	fmt.Fprintf(&c.request, "%s HTTP/1.1\r\nHost: berth.berth-system.svc:443\r\nUser-Agent: kube-apiserver-admission\r\n"+
+		"Content-Length: %d\r\nAccept: application/json, */*\r\nContent-Type: application/json\r\nAccept-Encoding: gzip\r\n\r\n", methodAndPath, len(body))
 	c.request.Write(body)
 	if _, err := c.Write(c.request.Bytes()); err != nil {
 		return nil, err

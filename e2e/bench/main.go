@@ -10,15 +10,19 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth-k8s/berth/e2e/internal/berth"
-	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 )
 
 const (
-	fewRules, manyRules = 10, 10_000
+	fewRules, manyRules         = 10, 10_000
+	fewInstances, manyInstances = 100, 1000
 	// requestsPerTurn is short, so that all servers meet the same spells of the
 	// machine. The textbook gets a tenth.
 	requestsPerTurn = 2000
@@ -33,24 +37,44 @@ const (
 	otherName               = "other build"
 )
 
+// The parts of a run.
+const partCPU, partCreation, partNodes, partCode, partMemory = "cpu", "creation", "nodes", "code", "memory"
+
+var allParts = []string{partCPU, partCreation, partNodes, partCode, partMemory}
+
 type options struct {
 	rounds       int
+	parts        []string
 	quick, write bool
 	// binary is this clone's Berth, and against another build or empty.
 	binary, against string
 }
 
+func (o options) runs(part string) bool { return slices.Contains(o.parts, part) }
+
 func main() {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 11, "how many turns each server takes at each case")
-	flag.BoolVar(&o.quick, "quick", false, "measure only CPU and latency against the floor, on 100 instances, in about a minute")
-	flag.StringVar(&o.against, "against", "", "the path of another berth binary, to take turns with this clone's")
-	flag.BoolVar(&o.write, "write", false, "put the report and the chart in docs/")
+	only := flag.String("only", "", "run only these parts, from "+strings.Join(allParts, ","))
+	flag.BoolVar(&o.quick, "quick", false, "use fewer instances and servers, and by default run only the part cpu, in about a minute")
+	flag.StringVar(&o.against, "against", "", "the path of another berth binary, to take turns with this clone's in the part cpu")
+	flag.BoolVar(&o.write, "write", false, "put the figures and the chart in docs/ and README.md")
 	flag.Parse()
-	if o.rounds < 1 || o.write && (o.quick || o.against != "") {
-		log.Fatal("-rounds must be at least 1, and -write needs a whole run of one build")
+	switch {
+	case *only != "":
+		o.parts = strings.Split(*only, ",")
+	case o.quick:
+		o.parts = []string{partCPU}
+	default:
+		o.parts = allParts
 	}
 	log.SetFlags(log.Ltime)
+	if unknown := sets.New(o.parts...).Delete(allParts...); len(unknown) > 0 {
+		log.Fatalf("-only takes %v, not %v", allParts, sets.List(unknown))
+	}
+	if o.rounds < 1 || o.write && (o.quick || o.against != "" || *only != "") {
+		log.Fatal("-rounds must be at least 1, and -write needs a whole run of one build")
+	}
 	if err := run(o); err != nil {
 		log.Fatal(err)
 	}
@@ -67,9 +91,7 @@ func run(o options) error {
 		return err
 	}
 	r := &results{options: o, samples: map[series][]sample{}, peakMiB: map[string]float64{}}
-	instances := 100
-	if !o.quick {
-		instances = 1000
+	if o.runs(partCode) {
 		log.Print("Measuring the handler and the compiler")
 		if r.handler, err = measureHandler(ctx, root); err != nil {
 			return err
@@ -78,22 +100,13 @@ func run(o options) error {
 			return err
 		}
 	}
-
-	log.Printf("Starting an API server, with %d instances of each application", instances)
-	cluster, err := controlplane.Start(ctx, controlplane.Options{APIServerOnly: true})
-	if err != nil {
-		return err
+	if o.runs(partNodes) {
+		if r.nodes, err = measureNodes(ctx, root, o); err != nil {
+			return err
+		}
 	}
-	defer cluster.Stop()
-	w, err := newWorld(ctx, cluster, root, instances)
-	if err != nil {
-		return err
-	}
-	if err := r.measureServers(ctx, w, root); err != nil {
-		return err
-	}
-	if !o.quick {
-		if err := r.measureLargeCluster(ctx, w); err != nil {
+	if o.runs(partCPU) || o.runs(partCreation) || o.runs(partMemory) {
+		if err := r.measureInOneCluster(ctx, root); err != nil {
 			return err
 		}
 	}
@@ -102,6 +115,23 @@ func run(o options) error {
 		return r.write(root)
 	}
 	return nil
+}
+
+func (r *results) measureInOneCluster(ctx context.Context, root string) error {
+	instances := manyInstances
+	if r.quick {
+		instances = fewInstances
+	}
+	log.Printf("Starting an API server, with %d instances of each application", instances)
+	w, err := startWorld(ctx, root, instances, databasePool, poolerPool)
+	if err != nil {
+		return err
+	}
+	defer w.Stop()
+	if err := r.measureServers(ctx, w, root); err != nil || !r.runs(partMemory) {
+		return err
+	}
+	return r.measureLargeCluster(ctx, w)
 }
 
 // A series is one server on one case, with some connections.
@@ -119,7 +149,9 @@ type results struct {
 	largePeakMiB float64
 	handler      handlerCost
 	compile      time.Duration
-	creation     creationCost
+	// creation holds the median time of each way.
+	creation map[string]time.Duration
+	nodes    nodesCost
 }
 
 func (r *results) measureServers(ctx context.Context, w *world, root string) error {
@@ -162,7 +194,7 @@ func (r *results) measureServers(ctx context.Context, w *world, root string) err
 			}
 		}
 	}
-	for round := range r.rounds {
+	for round := 0; round < r.rounds && r.runs(partCPU); round++ {
 		log.Printf("Round %d of %d", round+1, r.rounds)
 		for _, c := range cases {
 			if err := errors.Join(ctx.Err(), r.takeTurns(targetsOf(c), c, w.requests[c])); err != nil {
@@ -179,12 +211,12 @@ func (r *results) measureServers(ctx context.Context, w *world, root string) err
 	if reads, err := few.metric(ctx, "berth_live_reads_total"); err != nil || reads > 0 {
 		return errors.Join(fmt.Errorf("the caches were not warm: %v live reads", reads), err)
 	}
-	if r.quick {
+	if !r.runs(partCreation) {
 		return nil
 	}
 	log.Print("Creating pods through the API server")
 	var err error
-	r.creation, err = w.measureCreation(ctx, floor, few)
+	r.creation, err = w.measureCreation(ctx, floor, few, r.rounds)
 	return err
 }
 

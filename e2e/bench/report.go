@@ -52,15 +52,39 @@ func (t *table) row(cells ...string) {
 func (r *results) markdown() string {
 	parts := []string{
 		fmt.Sprintf("Measured on %s, %d cores, %s/%s, %s.\n", cpuModel(), runtime.NumCPU(), runtime.GOOS, runtime.GOARCH, runtime.Version()),
-		r.ratioTable(),
 	}
-	if r.against != "" {
+	if r.runs(partCreation) {
+		parts = append(parts, r.creationTable())
+	}
+	if r.runs(partCPU) {
+		parts = append(parts, r.ratioTable(), r.timeTable())
+	}
+	if r.runs(partCPU) && r.against != "" {
 		parts = append(parts, r.comparisonTable())
 	}
-	if !r.quick {
-		parts = append(parts, r.otherTable())
+	return strings.Join(append(parts, r.otherTable()), "\n")
+}
+
+func (r *results) creationRatio(way string) float64 {
+	return float64(r.creation[viaBerth]) / float64(r.creation[way])
+}
+
+func (r *results) creationTable() string {
+	var t table
+	t.header("Creating a pod through", "Median time", "Berth's time to this")
+	for _, row := range []struct{ title, way string }{
+		{"Berth", viaBerth}, {"A webhook that only returns the same patch", viaSamePatch}, {"A MutatingAdmissionPolicy with the same patch", viaPolicy},
+	} {
+		t.row(row.title, fmt.Sprintf("%.2f ms", r.creation[row.way].Seconds()*1000), fmt.Sprintf("%.2f×", r.creationRatio(row.way)))
 	}
-	return strings.Join(append(parts, r.timeTable()), "\n")
+	return t.String()
+}
+
+// headline is the README's summary.
+func (r *results) headline() string {
+	return fmt.Sprintf("Creating a pod through Berth takes %.2f times as long as through a webhook that only returns the same patch, and %.2f times as long as\n"+
+		"through a native MutatingAdmissionPolicy. A review costs %.2f times the CPU on 5,000 nodes as on 3, and %.2f times with 10,000 rules as with 10.\n",
+		r.creationRatio(viaSamePatch), r.creationRatio(viaPolicy), r.nodes.cpuRatio, r.ratio(series{manyName, reference, 1}, berthName, cpu))
 }
 
 func (r *results) comparisonTable() string {
@@ -110,19 +134,25 @@ func (r *results) ratioTable() string {
 func (r *results) otherTable() string {
 	var t table
 	t.header("Measure", "Result")
-	growth := float64(r.handler.tenTimesTime) / float64(r.handler.time)
-	t.row("Handler's time, reference case", fmt.Sprintf("%.1f µs", float64(r.handler.time)/float64(time.Microsecond)))
-	t.row("The same on a request ten times the size", fmt.Sprintf("%.1f×", growth))
-	t.row("Allocations in the handler, reference case", fmt.Sprintf("%.0f", float64(r.handler.allocations)))
-	t.row("CPU to parse and compile 10,000 rules", fmt.Sprintf("%.2f s", r.compile.Seconds()))
-	t.row("Peak resident memory, 10 rules", fmt.Sprintf("%.0f MiB", r.peakMiB[berthName]))
-	t.row("The same with 10,000 rules", fmt.Sprintf("%.0f MiB", r.peakMiB[manyName]))
-	t.row("The floor's and the textbook's", fmt.Sprintf("%.0f and %.0f MiB", r.peakMiB[floorName], r.peakMiB[textbookName]))
-	if r.largePeakMiB > 0 {
+	if r.runs(partNodes) {
+		t.row(fmt.Sprintf("CPU, reference case, 5,000 nodes with %.0f heartbeats a second to 3 nodes", r.nodes.heartbeatsPerSecond), fmt.Sprintf("%.2f×", r.nodes.cpuRatio))
+		t.row("CPU for one heartbeat, waking up included", fmt.Sprintf("%d µs", r.nodes.heartbeat.Microseconds()))
+		t.row("Peak resident memory, 5,000 nodes", fmt.Sprintf("%.0f MiB", r.nodes.peakMiB))
+	}
+	for _, name := range []string{berthName, manyName, floorName, textbookName} {
+		if r.runs(partCPU) && r.peakMiB[name] > 0 {
+			t.row("Peak resident memory: "+name, fmt.Sprintf("%.0f MiB", r.peakMiB[name]))
+		}
+	}
+	if r.runs(partMemory) {
 		t.row("Peak resident memory, large cluster", fmt.Sprintf("%.0f MiB", r.largePeakMiB))
 	}
-	t.row("Pod creation through the API server, to the floor as its webhook", fmt.Sprintf("%.2f× (%v to %v)",
-		float64(r.creation.berth)/float64(r.creation.floor), r.creation.berth.Round(10*time.Microsecond), r.creation.floor.Round(10*time.Microsecond)))
+	if r.runs(partCode) {
+		t.row("Handler's time, reference case", fmt.Sprintf("%.1f µs", float64(r.handler.time)/float64(time.Microsecond)))
+		t.row("The same on a request ten times the size", fmt.Sprintf("%.1f×", float64(r.handler.tenTimesTime)/float64(r.handler.time)))
+		t.row("Allocations in the handler, reference case", fmt.Sprint(r.handler.allocations))
+		t.row("CPU to parse and compile 10,000 rules", fmt.Sprintf("%.2f s", r.compile.Seconds()))
+	}
 	return t.String()
 }
 
@@ -168,10 +198,17 @@ func (r *results) chart() string {
 	return svg.String() + "</svg>\n"
 }
 
-// write replaces the figures in docs/performance.md, and the chart beside it.
+// write replaces the published figures, and the chart.
 func (r *results) write(root string) error {
+	return errors.Join(
+		replaceFigures(filepath.Join(root, "README.md"), r.headline()),
+		replaceFigures(filepath.Join(root, "docs", "performance.md"), r.markdown()),
+		os.WriteFile(filepath.Join(root, "docs", "performance.svg"), []byte(r.chart()), 0o644),
+	)
+}
+
+func replaceFigures(path, figures string) error {
 	const begin, end = "<!-- make bench: begin -->\n", "<!-- make bench: end -->"
-	path := filepath.Join(root, "docs", "performance.md")
 	page, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -181,10 +218,7 @@ func (r *results) write(root string) error {
 	if !found {
 		return fmt.Errorf("%s lacks the markers %q and %q", path, begin, end)
 	}
-	return errors.Join(
-		os.WriteFile(path, []byte(before+begin+r.markdown()+end+after), 0o644),
-		os.WriteFile(filepath.Join(root, "docs", "performance.svg"), []byte(r.chart()), 0o644),
-	)
+	return os.WriteFile(path, []byte(before+begin+figures+end+after), 0o644)
 }
 
 func cpuModel() string {

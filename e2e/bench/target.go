@@ -107,6 +107,16 @@ func (t *target) dial() (*connection, error) {
 	return &connection{Conn: conn, reader: bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(5 * time.Minute))
 }
 
+// ask sends one request, on a connection of its own.
+func (t *target) ask(methodAndPath string, body []byte) ([]byte, error) {
+	conn, err := t.dial()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	return conn.send(methodAndPath, body)
+}
+
 // cpu returns the time that the process's threads have spent running.
 func (t *target) cpu() (time.Duration, error) {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", t.PID()))

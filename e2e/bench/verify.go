@@ -17,12 +17,7 @@ import (
 // verify checks that a target answers a case's first request with the right
 // patch and no warning. A fast wrong answer would be no result.
 func (t *target) verify(c *benchCase, body []byte) error {
-	conn, err := t.dial()
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	answer, err := conn.post(body)
+	answer, err := t.ask("POST /mutate", body)
 	if err == nil {
 		err = c.check(body, answer)
 	}

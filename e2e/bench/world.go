@@ -37,8 +37,28 @@ var (
 	cloudNativePGKind = schema.GroupVersionKind{Group: "postgresql.cnpg.io", Version: "v1", Kind: "Cluster"}
 )
 
-// newWorld spreads the requests of each case over a number of instances.
-func newWorld(ctx context.Context, cluster *controlplane.Cluster, root string, instances int) (*world, error) {
+var (
+	databasePool = controlplane.Pool{
+		Name: "db", Zones: []string{"a", "b", "c"}, Labels: map[string]string{corev1.LabelArchStable: "arm64"},
+		Taints: []corev1.Taint{{Key: "arch", Value: "arm64", Effect: corev1.TaintEffectNoSchedule}},
+	}
+	poolerPool = controlplane.Pool{
+		Name: "pooler", Zones: []string{"a", "b", "c"},
+		Taints: []corev1.Taint{{Key: "dedicated", Value: "pooler", Effect: corev1.TaintEffectNoSchedule}},
+	}
+)
+
+// startWorld spreads the requests of each case over a number of instances.
+func startWorld(ctx context.Context, root string, instances int, pools ...controlplane.Pool) (_ *world, err error) {
+	cluster, err := controlplane.Start(ctx, controlplane.Options{APIServerOnly: true, APIServerArgs: policyGate})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			cluster.Stop()
+		}
+	}()
 	w := &world{Cluster: cluster, captured: map[string][]byte{}, requests: map[*benchCase][][]byte{}}
 	files, _ := filepath.Glob(filepath.Join(root, "testdata", "reviews", "*.json"))
 	for _, file := range files {
@@ -62,11 +82,7 @@ func newWorld(ctx context.Context, cluster *controlplane.Cluster, root string, i
 			return nil, err
 		}
 	}
-	zones, arm := []string{"a", "b", "c"}, map[string]string{corev1.LabelArchStable: "arm64"}
-	for _, pool := range []controlplane.Pool{
-		{Name: "db", Zones: zones, Labels: arm, Taints: []corev1.Taint{{Key: "arch", Value: "arm64", Effect: corev1.TaintEffectNoSchedule}}},
-		{Name: "pooler", Zones: zones, Taints: []corev1.Taint{{Key: "dedicated", Value: "pooler", Effect: corev1.TaintEffectNoSchedule}}},
-	} {
+	for _, pool := range pools {
 		if err := w.AddNodes(ctx, pool.Nodes()...); err != nil {
 			return nil, err
 		}
@@ -192,7 +208,7 @@ func (w *world) addInstance(ctx context.Context, n int) error {
 // grow adds 1,000 nodes, 2,000 namespaces, 20,000 workloads and 20,000 bound claims.
 func (w *world) grow(ctx context.Context) error {
 	nodes := controlplane.Pool{Name: "large", Zones: []string{"a", "b", "c", "d"}, PerZone: 250}.Nodes()
-	if err := inParallel(ctx, len(nodes), func(ctx context.Context, i int) error { return w.AddNodes(ctx, nodes[i]) }); err != nil {
+	if err := w.addNodes(ctx, nodes); err != nil {
 		return err
 	}
 	return inParallel(ctx, 2000, func(ctx context.Context, i int) error {
