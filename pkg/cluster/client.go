@@ -30,6 +30,8 @@ type Client struct {
 	batch    batchclient.BatchV1Interface
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
+	// nodeWatcher decodes only a part of each node.
+	nodeWatcher rest.Interface
 }
 
 // NewClient returns a client that is not throttled on our side: a live read
@@ -53,12 +55,13 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	var c Client
-	var errs [5]error
+	var errs [6]error
 	c.core, errs[0] = coreclient.NewForConfigAndClient(config, transport)
 	c.apps, errs[1] = appsclient.NewForConfigAndClient(config, transport)
 	c.batch, errs[2] = batchclient.NewForConfigAndClient(config, transport)
 	c.metadata, errs[3] = metadata.NewForConfigAndClient(config, transport)
 	c.dynamic, errs[4] = dynamic.NewForConfigAndClient(config, transport)
+	c.nodeWatcher, errs[5] = newNodeWatcher(config, transport)
 	return &c, errors.Join(errs[:]...)
 }
 

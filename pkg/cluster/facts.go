@@ -66,7 +66,7 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 		workloads:    map[*kube.Kind]*table[workloadRow]{},
 		claims:       newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
 		volumes:      newTable(client.coreSource("persistentvolumes"), slimVolume),
-		nodeRows:     newTable(client.coreSource("nodes"), kube.NodeOf),
+		nodeRows:     client.newNodeTable(),
 		rollouts:     newMetadataCustom(client, rollout.Resource.GroupResource(), slimWorkload),
 		applications: map[schema.GroupResource]*custom[*table[engine.Settings]]{},
 		releases:     &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},

@@ -1,0 +1,85 @@
+package cluster
+
+import (
+	"net/http"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// protoFields names the parts of a protobuf message to keep, by field number.
+// A field with none of its own is kept whole.
+type protoFields map[protowire.Number]protoFields
+
+// placementFields are what a watch decodes of a node. Each kubelet's status
+// report sends the whole node, which is mostly images and managed fields.
+var placementFields = protoFields{
+	1: {1: nil, 6: nil, 11: nil}, // metadata: name, resourceVersion, labels
+	2: nil,                       // spec
+	3: {2: nil},                  // status: allocatable
+}
+
+// trim returns a message with only the fields to keep.
+func (keep protoFields) trim(message []byte) ([]byte, error) {
+	var kept []byte
+	for len(message) > 0 {
+		number, kind, length := protowire.ConsumeField(message)
+		if length < 0 {
+			return nil, protowire.ParseError(length)
+		}
+		switch inner, wanted := keep[number]; {
+		case inner != nil && kind == protowire.BytesType:
+			_, _, tagLength := protowire.ConsumeTag(message)
+			value, _ := protowire.ConsumeBytes(message[tagLength:])
+			value, err := inner.trim(value)
+			if err != nil {
+				return nil, err
+			}
+			kept = protowire.AppendBytes(append(kept, message[:tagLength]...), value)
+		case wanted:
+			kept = append(kept, message[:length]...)
+		}
+		message = message[length:]
+	}
+	return kept, nil
+}
+
+// trimmedNode is a Node that takes only placementFields from protobuf.
+type trimmedNode struct{ corev1.Node }
+
+func (n *trimmedNode) Unmarshal(message []byte) error {
+	message, err := placementFields.trim(message)
+	if err != nil {
+		return err
+	}
+	return n.Node.Unmarshal(message)
+}
+
+// newNodeWatcher returns a client that decodes nodes as trimmedNodes.
+func newNodeWatcher(config *rest.Config, transport *http.Client) (rest.Interface, error) {
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypeWithName(corev1.SchemeGroupVersion.WithKind("Node"), &trimmedNode{})
+	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/api", &corev1.SchemeGroupVersion
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	return rest.RESTClientForConfigAndClient(config, transport)
+}
+
+// newNodeTable lists whole nodes, and watches trimmed ones.
+func (c *Client) newNodeTable() *table[kube.Node] {
+	nodes := c.coreSource("nodes")
+	nodes.watch = wholeSource(c.nodeWatcher, "nodes").watch
+	return newTable(nodes, func(node runtime.Object) *kube.Node {
+		if trimmed, ok := node.(*trimmedNode); ok {
+			return kube.NodeOf(&trimmed.Node)
+		}
+		return kube.NodeOf(node.(*corev1.Node))
+	})
+}
