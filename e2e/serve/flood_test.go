@@ -26,7 +26,7 @@ import (
 const apiServerPatience = 5 * time.Second
 
 const floodRules = `{apiVersion: berth.dev/v1, kind: Ruleset, rules: [
-  {name: main, match: {}, enforce: true, nodeSelector: {main: db}, tolerations: [{key: main, value: db}], topologyPolicy: spreadAcrossZones}]}`
+  {name: main, match: {}, enforce: true, nodeSelector: {main: db}, tolerations: [{key: main, value: db}], topologyPolicy: [spreadAcrossZones, onePerNode]}]}`
 
 // A flood returns once its clients have been answered, or have stalled.
 type flood func(r replica) error
@@ -76,6 +76,8 @@ func toOps(r replica) (net.Conn, error) {
 	return net.Dial("tcp", strings.TrimPrefix(r.OpsURL, "http://"))
 }
 
+func empties(n int) string { return "[{}" + strings.Repeat(",{}", n-1) + "]" }
+
 func unfinishedHeaders(size int) string {
 	headers := []byte("POST /mutate HTTP/1.1\r\nHost: berth\r\n")
 	for i := int64(0); len(headers) < size; i++ {
@@ -105,8 +107,13 @@ func TestAFloodTakesUnder256MiBAndOthersAreStillServed(t *testing.T) {
 	binary, err := berth.PlainBinary()
 	require.NoError(t, err)
 	for name, flood := range map[string]flood{
-		"19,000 tolerations":    reviews(200, `{"spec":{"tolerations":[{}`+strings.Repeat(",{}", 19_000)+`]}}`),
+		"19,000 tolerations": reviews(200, `{"spec":{"tolerations":`+empties(19_000)+`}}`),
+		"9,000 tolerations":  reviews(100, `{"spec":{"tolerations":`+empties(9_000)+`}}`),
+		"every list full": reviews(30, fmt.Sprintf(`{"spec":{"tolerations":%s,"topologySpreadConstraints":%[1]s,
+			"affinity":{"podAntiAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":%[1]s}}}}`, empties(19_000))),
 		"deep nesting":          reviews(400, `{"a":`+strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000)+`}`),
+		"long labels":           reviews(20, `{"metadata":{"labels":{"app":"`+strings.Repeat("x", 2_000_000)+`"}}}`),
+		"the longest label":     reviews(4, `{"metadata":{"labels":{"app":"\n`+strings.Repeat("x", 39<<20)+`"}}}`),
 		"the largest bodies":    reviews(8, `{"a":"`+strings.Repeat("x", 39<<20)+`"}`),
 		"long headers":          stalled(100, overTLS, unfinishedHeaders(970_000)),
 		"long headers, ops":     stalled(100, toOps, unfinishedHeaders(970_000)),

@@ -68,6 +68,12 @@ func (c *connection) age() time.Duration {
 
 func (c *connection) Read(p []byte) (int, error) {
 	if c.is(http.StateActive) {
+		// net/http reads one byte beside each handler, to notice a client that
+		// leaves. A review is over before that could help, and the read costs a
+		// system call and two wake-ups. Reading nothing ends it.
+		if len(p) == 1 {
+			return 0, nil
+		}
 		return c.Conn.Read(p)
 	}
 	if err := c.shakeHands(); err != nil {

@@ -18,11 +18,15 @@ import (
 // so the memory built from them. Those that are skipped are free.
 const MaxEntries = 20_000
 
+// MaxText bounds the bytes of the strings that are read from one Reader. It is
+// more than etcd stores of a whole object.
+const MaxText = 2 << 20
+
 // textChunk is how much room for strings is allocated at a time.
 const textChunk = 4 << 10
 
-// ErrTooManyEntries is the error of a Reader that reached MaxEntries.
-var ErrTooManyEntries = fmt.Errorf("more than %d labels, annotations, volumes or scheduling entries", MaxEntries)
+// ErrTooManyEntries is the error of a Reader that passed MaxEntries or MaxText.
+var ErrTooManyEntries = fmt.Errorf("more than %d labels, annotations, volumes or scheduling entries, or more than %d MiB of them", MaxEntries, MaxText>>20)
 
 var readers = sync.Pool{New: func() any { return new(Reader) }}
 
@@ -34,8 +38,8 @@ type Reader struct {
 	// data is cut to nothing by an error, which ends every loop.
 	data []byte
 	// next is where the next value starts, or where the last one ended.
-	next           int
-	depth, entries int
+	next                 int
+	depth, entries, kept int
 	// member is the last name read, for errors.
 	member []byte
 	// text only grows, so strings cut from it outlive the Reader.
@@ -56,7 +60,7 @@ func (r *Reader) Close() error {
 		r.failAt(rest)
 	}
 	err := r.err
-	r.data, r.member, r.depth, r.entries, r.err = nil, nil, 0, 0, nil
+	r.data, r.member, r.depth, r.entries, r.kept, r.err = nil, nil, 0, 0, 0, nil
 	if r.text.Cap() > 2*textChunk {
 		r.text.Reset()
 	}
@@ -119,6 +123,10 @@ func (r *Reader) Any() []byte {
 
 // Keep copies bytes, such as a member's name, into a string.
 func (r *Reader) Keep(b []byte) string {
+	if r.kept += len(b); r.kept > MaxText {
+		r.Fail(ErrTooManyEntries)
+		return ""
+	}
 	if r.text.Cap()-r.text.Len() < len(b) {
 		r.text.Reset()
 		r.text.Grow(max(len(b), textChunk))
@@ -128,9 +136,9 @@ func (r *Reader) Keep(b []byte) string {
 	return r.text.String()[start:]
 }
 
-// RestartCount gives what follows an allowance of MaxEntries of its own.
+// RestartCount gives what follows an allowance of MaxEntries and MaxText of its own.
 func (r *Reader) RestartCount() {
-	r.entries = 0
+	r.entries, r.kept = 0, 0
 }
 
 // Offset returns where the next value starts.
@@ -193,7 +201,12 @@ func (r *Reader) unquoted() []byte {
 		r.next = end + 1
 		return r.data[start:end:end]
 	}
-	return unquote(r.take(skipString(r.data, r.next)))
+	quoted := r.take(skipString(r.data, r.next))
+	if len(quoted) > MaxText*len(`\u0000`) {
+		r.Fail(ErrTooManyEntries)
+		return nil
+	}
+	return unquote(quoted)
 }
 
 func (r *Reader) readName() bool {

@@ -85,9 +85,12 @@ func skipCanonical(data []byte, i, depth int) int {
 	return fault(i)
 }
 
-// Equal reports whether two values differ only in how they are written.
+// Equal reports whether two values differ only in how they are written. Deeply
+// nested ones must be written alike, since ordering moves a value once per level.
 func Equal(a, b []byte) bool {
-	return bytes.Equal(a, b) || bytes.Equal(AppendCanonical(nil, a), AppendCanonical(nil, b))
+	const levels = 32
+	shallow := func(value []byte) bool { return skipValue(value, skipSpace(value, 0), MaxDepth-levels) >= 0 }
+	return bytes.Equal(a, b) || shallow(a) && shallow(b) && bytes.Equal(AppendCanonical(nil, a), AppendCanonical(nil, b))
 }
 
 // Decode reads a value into a Go type. Like Kubernetes, it heeds letter case.

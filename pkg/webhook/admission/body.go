@@ -28,9 +28,9 @@ const (
 	strideTimeout = 2 * time.Second
 
 	// workBudget is for reading reviews and deciding on them.
-	workBudget = 48 << 20
+	workBudget = 32 << 20
 	// usualWeight is that of a pod of about 15 KB.
-	usualWeight, maxWeight = 512 << 10, 32 << 20
+	usualWeight, maxWeight = 512 << 10, 24 << 20
 	// entryWeight is the memory that one value in a review may come to take.
 	entryWeight = 400
 )
@@ -39,7 +39,7 @@ const (
 // values more than their length: three bytes make a toleration.
 func weigh(body []byte) int {
 	entries := bytes.Count(body, []byte(",")) + bytes.Count(body, []byte("{")) + bytes.Count(body, []byte("["))
-	return min(4*len(body)+entryWeight*entries, maxWeight)
+	return min(8*len(body)+entryWeight*entries, maxWeight)
 }
 
 // statusError is an error that is answered with its own HTTP status.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
 const enforced = " [{name: tenants, enforce: true, nodeSelector: {pool: tenants}}]"
@@ -37,6 +39,7 @@ func overLimit() map[string]string {
 		"labels":      `{"metadata":{"labels":` + entries(20_000) + `}}`,
 		"tolerations": `{"spec":{"tolerations":[{}` + strings.Repeat(",{}", 20_000) + `]}}`,
 		"values":      podWithValues(`""` + strings.Repeat(`,""`, 20_000)),
+		"long label":  `{"metadata":{"labels":{"a":"` + strings.Repeat("x", rawjson.MaxText) + `"}}}`,
 		"long value":  podWithValues(`"` + strings.Repeat("x", maxScheduling) + `"`),
 	}
 }

@@ -22,12 +22,12 @@ const (
 // review is the part of an AdmissionReview that Berth reads.
 type review struct {
 	engine.Input
-	dryRun      bool
-	uid         string
-	group, kind string
-	subResource string
-	namespace   string
-	operation   admissionv1.Operation
+	dryRun          bool
+	uid             string
+	group, kind     string
+	subResource     string
+	namespace, name string
+	operation       admissionv1.Operation
 
 	// object backs Input.Object, and rawObject is its JSON.
 	object    kube.Object
@@ -90,6 +90,8 @@ func (rv *review) readRequest(r *rawjson.Reader, skipped []string) {
 			rv.readKind(r)
 		case "subResource":
 			rv.subResource = r.Text()
+		case "name":
+			rv.name = r.Text()
 		case "namespace":
 			rv.namespace = r.Text()
 		case "operation":
@@ -153,12 +155,13 @@ func (rv *review) resource() Resource {
 // Most pods have no name yet, so it gives what they are made from.
 func (rv *review) describe(body []byte) []any {
 	metadata := valueAt(body, "request", "object", "metadata")
-	name, _ := rawjson.Decode[string](valueAt(metadata, "name"))
-	generateName, _ := rawjson.Decode[string](valueAt(metadata, "generateName"))
+	r := rawjson.Open(valueAt(metadata, "generateName"))
+	generateName := r.Text()
+	_ = r.Close() // An object that has none is described without.
 	owner := rv.object.Controller
 	var pairs []any
 	for _, pair := range [][2]string{
-		{"kind", rv.kind}, {"namespace", rv.namespace}, {"name", name}, {"generateName", generateName},
+		{"kind", rv.kind}, {"namespace", rv.namespace}, {"name", rv.name}, {"generateName", generateName},
 		{"owner", path.Join(owner.Kind, owner.Name)}, {"uid", rv.uid},
 	} {
 		if pair[1] != "" {
