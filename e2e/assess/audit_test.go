@@ -138,18 +138,19 @@ func TestCommandsLearnTheModeFromTheDeployment(t *testing.T) {
 	s.bound("plain", 1)
 	for _, test := range []struct {
 		installed, given string
-		code             int
+		want             string
 	}{
-		{"--namespaces=labelled", "--cozystack", 0},
-		{"--namespaces=labelled", "--namespaces=all", 1},
-		{"--namespaces=all", "--cozystack", 1},
-		{"--namespaces=all", "--namespaces=labelled", 0},
-		{"--namespaces=all, --exclude-namespaces=plain", "--cozystack", 0},
+		{"--namespaces=labelled", "--cozystack", "plain takes no part; label it"},
+		{"--namespaces=labelled", "--namespaces=all", "Missed the webhook"},
+		{"--namespaces=all", "--cozystack", "Missed the webhook"},
+		{"--namespaces=all", "--namespaces=labelled", "plain takes no part; label it"},
+		{"--namespaces=all, --exclude-namespaces=plain", "--cozystack", "Berth excludes it"},
+		{"--namespaces=all", "--namespace=absent", "absent does not exist"},
 	} {
 		s.install(test.installed)
 		got := s.run("", "audit", "-n", "plain", test.given)
-		assert.Equal(t, test.code, got.code, fmt.Sprint(test, got))
-		assert.NotEmpty(t, got.stdout)
+		assert.Equal(t, 1, got.code, fmt.Sprint(test, got))
+		assert.Contains(t, got.stdout+got.stderr, test.want, test)
 	}
 	assert.Contains(t, s.run("", "audit", "-A", "--berth-namespace=elsewhere").stderr, "cannot find Berth's Deployment in elsewhere")
 }

@@ -99,8 +99,8 @@ func TestWhatPlanStrandsIsPendingAndTheRestIsBound(t *testing.T) {
 
 	assert.Contains(t, s.run("", "explain", "-n", "plan", "pod/untolerated-0").stdout, `
 Pending: 0 of 5 nodes pass all its constraints
+  1 of 5 nodes ruled out by taint: dedicated:NoSchedule (decisive)
   4 of 5 nodes ruled out by nodeSelector: pool=tainted
-  1 of 5 nodes ruled out by taint: dedicated:NoSchedule
 `)
 	plan, code = report[planReport](s, rulesetOf(), "plan", "-n", "plan", "--rules", "-")
 	assert.Equal(t, []int{0, 0, len(cases)}, []int{code, plan.Stranded, plan.Changed}, "taking the rules back strands nobody")
@@ -116,7 +116,8 @@ func TestOnlyTheRolloutThatPlanWarnsOfStalls(t *testing.T) {
 		"{name: web, match: {application: web}, topologyPolicy: onePerNode}",
 		"{name: api, match: {application: api}, affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: pool}]}}}",
 	)
-	plan, _ := report[planReport](s, rules, "plan", "-n", "roll", "--rules", "-")
+	plan, code := report[planReport](s, rules, "plan", "-n", "roll", "--rules", "-")
+	assert.Equal(t, 1, code)
 	var notices []string
 	for _, effect := range plan.Effects {
 		notices = append(notices, fmt.Sprint(effect.Name, effect.Notices))

@@ -41,12 +41,12 @@ type Finding struct {
 
 // Audit finds the pods that would be placed otherwise if made today, and the
 // groups that break a hard preset. Of templates it looks only at DaemonSets'.
-func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy) (*AuditReport, error) {
+func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy, capacity simulate.Capacity) (*AuditReport, error) {
 	a := auditor{
-		simulation: newSimulation(snapshot), rules: &decider{policy: policy, facts: snapshot.Facts},
+		simulation: newSimulation(snapshot, capacity), rules: &decider{policy: policy, facts: snapshot.Facts},
 		findings: map[Workload]*Finding{}, findingOf: map[*simulate.Pod]*Finding{}, checked: map[peerGroup]bool{},
 	}
-	pods := slices.DeleteFunc(slices.Concat(snapshot.Pods, snapshot.Templates), func(pod *simulate.Pod) bool {
+	pods := slices.DeleteFunc(snapshot.InScope(), func(pod *simulate.Pod) bool {
 		return pod.IsTemplate() && pod.Object.Kind != kube.KindDaemonSet
 	})
 	for _, pod := range pods {
@@ -59,12 +59,31 @@ func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Poli
 		f := cmp.Or(a.findingOf[b.move], b.foundIn)
 		f.Breaches = append(f.Breaches, b)
 	}
-	// Pods are made again as in a plan, so that no remedy takes a workload down.
-	pods = slices.DeleteFunc(pods, func(pod *simulate.Pod) bool { return a.findingOf[pod] == nil || !a.findingOf[pod].differs() })
-	if err := a.strand(ctx, a.rules, pods, func(w Workload, _ *simulate.Pod, _ func() simulate.Obstacles) { a.findings[w].stranded++ }); err != nil {
+	if err := a.tryReplacements(ctx, pods); err != nil {
 		return nil, err
 	}
 	return a.report(ctx)
+}
+
+// tryReplacements makes pods again as a plan does, so that no remedy takes a workload down.
+func (a *auditor) tryReplacements(ctx context.Context, pods []*simulate.Pod) error {
+	var workloads workloads
+	for _, pod := range pods {
+		if f := a.findingOf[pod]; f != nil && f.differs() {
+			made, err := a.rules.decide(ctx, pod)
+			if err != nil {
+				return err
+			}
+			if _, err := workloads.add(ctx, a.simulation, pod, made); err != nil {
+				return err
+			}
+		}
+	}
+	forecasts, _, err := a.forecast(ctx, workloads.all)
+	for i := range forecasts {
+		a.findings[workloads.all[i].Workload].stranded = forecasts[i].Best
+	}
+	return err
 }
 
 func (f *Finding) differs() bool { return len(f.Missed)+len(f.Outdated) > 0 }
@@ -116,7 +135,7 @@ func (a *auditor) report(ctx context.Context) (_ *AuditReport, err error) {
 		if f.Remedy, err = a.remedy(ctx, f); err != nil {
 			return nil, err
 		}
-		f.Zones = domainsOf(a.Census(zoneKeyOf(f.intended.Presets), f.pods, f.intended.after), true)
+		f.Zones = domainsOf(a.Census(zoneKeyOf(f.intended.presets), f.pods, f.intended.after), true)
 		report.Findings = append(report.Findings, f)
 	}
 	slices.SortFunc(report.Findings, func(a, b *Finding) int { return a.Compare(b.Workload) })

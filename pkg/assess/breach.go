@@ -65,7 +65,7 @@ type peerGroup struct {
 }
 
 func (a *auditor) checkPresets(ctx context.Context, f *Finding, pod *simulate.Pod, intended *decision) error {
-	for _, p := range intended.Presets {
+	for _, p := range intended.presets {
 		if !preset.Hard(p.Form) || p.Overridden {
 			continue
 		}

@@ -5,8 +5,10 @@ package assess
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
@@ -14,12 +16,20 @@ import (
 // Workload names a topmost owner, or a pod that has none.
 type Workload = simulate.Ref
 
-// decision is what rules make of a pod. Replicas share one.
+// decision is what the reports keep of the engine's. Replicas share one.
 type decision struct {
-	*engine.Decision
-	before, after scheduling.Items
+	owner   kube.Reference
+	managed bool
+	// group is the pod's berth.dev/group label, which a setting may add.
+	group string
+	after scheduling.Items
 	// changed is set if the pod is stored with other fields.
 	changed bool
+	// rules names those that matched, and enforced the enforced sources.
+	rules, enforced []string
+	overridden      []engine.Entry
+	presets         []engine.PresetInForce
+	notices         []engine.Notice
 	// diff is worked out by the first that needs it.
 	diff *Diff
 }
@@ -27,7 +37,7 @@ type decision struct {
 // workloadOf returns the workload that a pod or a template belongs to.
 func (d *decision) workloadOf(pod *simulate.Pod) Workload {
 	if pod.HasController() {
-		return Workload{Namespace: pod.Object.Namespace, Kind: d.Owner.Kind, Name: d.Owner.Name}
+		return Workload{Namespace: pod.Object.Namespace, Kind: d.owner.Kind, Name: d.owner.Name}
 	}
 	return pod.Ref()
 }
@@ -37,6 +47,8 @@ type decider struct {
 	policy *engine.Policy
 	facts  engine.Facts
 	known  recent[engine.Key, *decision]
+	// ruleless is made when decideAnywhere first needs it.
+	ruleless *decider
 }
 
 // decide returns nil if Berth leaves the pod alone.
@@ -59,12 +71,47 @@ func (d *decider) decideWith(ctx context.Context, pod *simulate.Pod, facts engin
 }
 
 func preview(ctx context.Context, policy *engine.Policy, input *engine.Input) (*decision, error) {
-	made, err := policy.Decide(ctx, input)
-	if err != nil || made.Skipped != engine.NotExempt {
+	from, err := policy.Decide(ctx, input)
+	if err != nil {
 		return nil, err
 	}
-	before, after, err := made.Fields()
-	return &decision{Decision: made, before: before, after: after, changed: !before.Same(after)}, err
+	defer from.Release()
+	if from.Skipped != engine.NotExempt {
+		return nil, nil
+	}
+	before, after, err := from.Fields()
+	made := &decision{
+		owner: from.Owner, managed: from.Managed, group: from.Labels().Get(engine.GroupKey), after: slices.Clone(after), changed: !before.Same(after),
+		rules: slices.Clone(from.Rules), overridden: from.Overridden(), presets: slices.Clone(from.Presets), notices: from.Notices,
+	}
+	for _, source := range from.Sources() {
+		if source.Enforced {
+			made.enforced = append(made.enforced, source.Name)
+		}
+	}
+	return made, err
+}
+
+// decideAnywhere also has a decision where the namespace takes no part: the pod's own fields.
+func (d *decider) decideAnywhere(ctx context.Context, pod *simulate.Pod) (*decision, error) {
+	if made, err := d.decide(ctx, pod); made != nil || err != nil {
+		return made, err
+	}
+	if d.ruleless == nil {
+		none, err := engine.Compile(nil)
+		if err != nil {
+			return nil, err
+		}
+		d.ruleless = &decider{policy: none, facts: everywhere{Facts: d.facts}}
+	}
+	return d.ruleless.decide(ctx, pod)
+}
+
+// everywhere is the facts as if every namespace took part.
+type everywhere struct{ engine.Facts }
+
+func (everywhere) Namespace(_ context.Context, name string) (*engine.Namespace, error) {
+	return engine.NewNamespace(name, nil, nil), nil
 }
 
 // recent is a cache that starts afresh when it is full. Replicas are listed together, so it can be small.

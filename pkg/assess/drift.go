@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -24,7 +25,7 @@ func (d *decider) drift(ctx context.Context, pod *simulate.Pod) (*Diff, error) {
 	}
 	for _, form := range forms {
 		for _, then := range facts {
-			if made, err := d.decideWith(ctx, form, then); made == nil || made.drift().isEmpty() {
+			if made, err := d.decideWith(ctx, form, then); made == nil || made.drift(pod).isEmpty() {
 				return nil, err
 			}
 		}
@@ -33,13 +34,17 @@ func (d *decider) drift(ctx context.Context, pod *simulate.Pod) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
-	return today.drift(), nil
+	return today.drift(pod), nil
 }
 
 // drift returns the way from the stored fields to the decided ones.
-func (d *decision) drift() *Diff {
+func (d *decision) drift(pod *simulate.Pod) *Diff {
+	if !d.changed {
+		return &Diff{}
+	}
 	if d.diff == nil {
-		d.diff = new(diffOf(d.before, d.after))
+		stored, _ := scheduling.Read(nil, &pod.Template().Spec) // The engine has read them.
+		d.diff = new(diffOf(stored.Items, d.after))
 	}
 	return d.diff
 }

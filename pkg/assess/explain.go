@@ -31,10 +31,18 @@ type Explanation struct {
 	After    scheduling.Typed       `json:"after"`
 
 	// The rest is for a stored pod.
-	Node        string     `json:"node,omitempty"`
-	LaterLabels []string   `json:"laterLabels,omitempty"`
-	Outdated    *Diff      `json:"outdated,omitempty"`
-	Pending     *Obstacles `json:"pending,omitempty"`
+	Node        string   `json:"node,omitempty"`
+	LaterLabels []string `json:"laterLabels,omitempty"`
+	Outdated    *Diff    `json:"outdated,omitempty"`
+	Pending     *Pending `json:"pending,omitempty"`
+}
+
+// Pending is why a pod has no node.
+type Pending struct {
+	Obstacles
+	// Gates keep the scheduler from trying. SchedulerSays is its last word, if it has tried.
+	Gates         []string `json:"gates,omitempty"`
+	SchedulerSays string   `json:"schedulerSays,omitempty"`
 }
 
 // Explain takes a pod or a workload as it would be sent to the API server.
@@ -52,6 +60,13 @@ func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, obj
 		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Identity: d.Identity, Peers: x.Peers,
 		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
 		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After,
+	}
+	if d.Skipped == engine.NamespaceLeftOut {
+		// What the pod is does not depend on that, and is what a first rule for it needs.
+		if d, err = policy.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: object, Facts: everywhere{facts}}); err != nil {
+			return nil, err
+		}
+		e.Identity, e.Peers = d.Identity, d.Peers().LabelSelector()
 	}
 	if d.Owner.Name != "" && (d.Owner.Kind != object.Kind || d.Owner.Name != object.Name) {
 		e.Owner = d.Owner.Kind + "/" + d.Owner.Name
@@ -80,11 +95,11 @@ func ExplainLive(ctx context.Context, policy *engine.Policy, snapshot *simulate.
 	if err != nil {
 		return nil, err
 	}
-	cluster := simulate.NewCluster(snapshot)
+	cluster := simulate.NewCluster(snapshot, simulate.Fixed)
 	r, err := cluster.NewReplacement(ctx, pod, pod.Labels, stored.Items)
 	if err != nil {
 		return nil, err
 	}
-	e.Pending = new(obstaclesOf(cluster.Obstacles(r)))
+	e.Pending = &Pending{obstaclesOf(cluster.Obstacles(r)), pod.Waiting.Gates, pod.Waiting.Message}
 	return e, nil
 }

@@ -1,6 +1,12 @@
 package assess
 
-import "github.com/berth-k8s/berth/pkg/simulate"
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+	"github.com/berth-k8s/berth/pkg/simulate"
+)
 
 // Obstacles is simulate.Obstacles, with each constraint as text.
 type Obstacles struct {
@@ -31,6 +37,16 @@ func obstacleValue(o *simulate.Obstacle) Value {
 		return Value{"nodes", "cordoned"}
 	case simulate.Volume:
 		return Value{"volume of claim " + o.Name, joinTexts(o.Items, itemText, ", or ")}
+	case simulate.Removal:
+		return Value{"nodes", "lost"}
+	case simulate.OtherNode:
+		return Value{"its DaemonSet", "this pod is for node " + o.Name}
+	case simulate.PortInUse:
+		return Value{"hostPort", fmt.Sprintf("%d/%s is taken", o.Port.Port, o.Port.Protocol)}
+	case simulate.NoRoom:
+		return Value{"resources", fmt.Sprintf("insufficient %s for a request of %s", o.Request.Name, o.Request.Quantity())}
+	case simulate.Repelled:
+		return Value{"another pod's " + scheduling.AntiRequired.String(), o.Name + ", pods " + cmp.Or(selectorText(o.Selector), "(all)")}
 	default:
 		return Value{o.Items[0].List.String(), joinTexts(o.Items, itemText, ", or ")}
 	}

@@ -1,9 +1,7 @@
 package assess
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
@@ -15,12 +13,23 @@ type PlanReport struct {
 	// Pods and Workloads count what Berth would place.
 	Pods      int `json:"pods"`
 	Workloads int `json:"workloads"`
-	// Changed and Stranded count workloads; Stranded leaves out those that are so anyway.
+	// These count workloads, and leave out the trouble that today's rules give too.
 	Changed  int `json:"changed"`
 	Stranded int `json:"stranded"`
-	// Effects holds the workloads that change or fit no node.
-	Effects      []*Effect `json:"effects"`
-	NotSimulated []string  `json:"notSimulated"`
+	Stalled  int `json:"stalled"`
+	AtRisk   int `json:"atRisk"`
+	// Warnings counts the effects' notices.
+	Warnings int `json:"warnings"`
+	// Effects holds the workloads that change, or of which there is something to say.
+	Effects []*Effect `json:"effects"`
+	// UnmatchedRules names the proposed rules that match nothing in scope.
+	UnmatchedRules []string `json:"unmatchedRules"`
+	NotSimulated   []string `json:"notSimulated"`
+}
+
+// Fails reports whether the rules bring new trouble. If strict, a warning or a risk is trouble too.
+func (r *PlanReport) Fails(strict bool) bool {
+	return r.Stranded+r.Stalled > 0 || strict && r.AtRisk+r.Warnings > 0
 }
 
 // Effect is what would happen to one workload.
@@ -30,162 +39,166 @@ type Effect struct {
 	Pods    int      `json:"pods"`
 	Changes []Change `json:"changes"`
 	// Notices are those that the new rules bring.
-	Notices  []engine.Notice `json:"notices,omitempty"`
-	Stranded *Stranding      `json:"stranded,omitempty"`
-
-	// pods holds its template if it has none.
-	pods []*simulate.Pod
+	Notices []engine.Notice `json:"notices,omitempty"`
+	// At most one of these two is set: Stranded if pods should be expected to
+	// stay Pending, and AtRisk if they would only after unlucky choices.
+	Stranded *Stranding `json:"stranded,omitempty"`
+	AtRisk   *Stranding `json:"atRisk,omitempty"`
+	// Stalled is what keeps a rolling update's first new pod off every node.
+	Stalled *Obstacles `json:"stalled,omitempty"`
+	// NeedsRoom holds the pods that would wait for an autoscaler.
+	NeedsRoom *Shortfall `json:"needsRoom,omitempty"`
 }
 
-// Stranding says which of a workload's pods would stay Pending. Of replicas
-// that compete for nodes, the number is certain and the names are not.
-type Stranding struct {
-	// Pods is empty where it is a template that fits no node.
+// Shortfall is some of a workload's pods, and what keeps the first of them off the nodes.
+type Shortfall struct {
+	// Pods is empty where it is a pod that does not exist yet. Of replicas that
+	// compete for nodes, the number matters and the names do not.
 	Pods []string `json:"pods"`
-	// Anyway is set if as many are stranded both today and with no rules at all.
-	Anyway bool `json:"anyway"`
-	// Obstacles are those of the first.
 	Obstacles
 }
 
-func notSimulated() []string {
-	return []string{
-		"free CPU, memory and other resources", "host ports", "preemption", "nodes that an autoscaler would add",
-		"volumes that are not bound yet", "other webhooks", "other pods' anti-affinity", "pod affinity across namespaces",
+// Stranding says which of a workload's pods would stay Pending.
+type Stranding struct {
+	Shortfall
+	// Anyway is set if the same pods would fare no better under today's rules.
+	Anyway bool `json:"anyway"`
+	// DependsOnScheduler is set if some order of events leaves the workload no pod Pending.
+	DependsOnScheduler bool `json:"dependsOnScheduler"`
+}
+
+// The reasons of a plan's own notices.
+const (
+	StalledRollout   engine.Reason = "StalledRollout"
+	EnforcedRuleLost engine.Reason = "EnforcedRuleLost"
+	RuleOverridden   engine.Reason = "RuleOverridden"
+)
+
+var stalledRollout = engine.Notice{
+	Reason:  StalledRollout,
+	Message: "a rolling update would stall, as its first new pod fits no node beside the old ones; make room, or set maxUnavailable to 1",
+}
+
+func notSimulated(snapshot *simulate.Snapshot, capacity simulate.Capacity) []string {
+	left := []string{"preemption", "volumes that are not bound yet", "limits on attached volumes", "resource claims", "other webhooks"}
+	if capacity == simulate.Fixed {
+		left = append(left, "nodes that an autoscaler would add")
 	}
+	if snapshot.ScopeOnly {
+		left = append(left, "the pods of other namespaces")
+	}
+	return left
 }
 
 // Plan compares the placements of two policies.
-func Plan(ctx context.Context, snapshot *simulate.Snapshot, today, proposed *engine.Policy) (*PlanReport, error) {
-	none, err := engine.Compile(nil)
+func Plan(ctx context.Context, snapshot *simulate.Snapshot, today, proposed *engine.Policy, capacity simulate.Capacity) (*PlanReport, error) {
+	c, err := compare(ctx, snapshot, newSimulation(snapshot, capacity), &decider{policy: today, facts: snapshot.Facts}, &decider{policy: proposed, facts: snapshot.Facts})
 	if err != nil {
 		return nil, err
 	}
-	p := planner{
-		simulation: newSimulation(snapshot), effects: map[Workload]*Effect{},
-		today: &decider{policy: today, facts: snapshot.Facts}, proposed: &decider{policy: proposed, facts: snapshot.Facts},
-	}
-	for _, pod := range slices.Concat(snapshot.Pods, snapshot.Templates) {
-		if err := p.compare(ctx, pod); err != nil {
-			return nil, err
-		}
-	}
-	if err := p.findStranded(ctx, p.today, &decider{policy: none, facts: snapshot.Facts}); err != nil {
+	if err := c.addForecasts(ctx); err != nil {
 		return nil, err
 	}
-	report := &PlanReport{Effects: []*Effect{}, NotSimulated: notSimulated()}
-	for _, effect := range p.effects {
-		if err := p.findStall(ctx, effect); err != nil {
-			return nil, err
-		}
+	report := &PlanReport{
+		Pods: c.pods, Workloads: c.placed, Effects: []*Effect{}, NotSimulated: notSimulated(snapshot, capacity),
+		UnmatchedRules: slices.DeleteFunc(listed(proposed.Rules()), func(name string) bool { return c.matched[name] }),
+	}
+	for _, effect := range c.effects {
 		report.add(effect)
 	}
 	slices.SortFunc(report.Effects, func(a, b *Effect) int { return a.Compare(b.Workload) })
 	return report, nil
 }
 
-func (r *PlanReport) add(effect *Effect) {
-	r.Workloads++
-	r.Pods += effect.Pods
-	if len(effect.Changes) > 0 {
-		r.Changed++
-	}
-	if effect.Stranded != nil && !effect.Stranded.Anyway {
+func (r *PlanReport) add(e *Effect) {
+	r.Changed += min(len(e.Changes), 1)
+	r.Warnings += len(e.Notices)
+	switch {
+	case e.Stranded != nil && !e.Stranded.Anyway:
 		r.Stranded++
+	case e.Stalled != nil:
+		r.Stalled++
+	case e.AtRisk != nil && !e.AtRisk.Anyway:
+		r.AtRisk++
 	}
-	if len(effect.Changes)+len(effect.Notices) > 0 || effect.Stranded != nil {
-		r.Effects = append(r.Effects, effect)
+	if len(e.Changes)+len(e.Notices) > 0 || e.Stranded != nil || e.AtRisk != nil || e.NeedsRoom != nil {
+		r.Effects = append(r.Effects, e)
 	}
 }
 
-type planner struct {
-	*simulation
-	today, proposed *decider
-	diffs           recent[[2]*decision, Diff]
-	effects         map[Workload]*Effect
-	// pods holds those of all the effects, in the snapshot's order.
-	pods []*simulate.Pod
-}
+// manyTrials is how many it takes to say something of the odds.
+const manyTrials = 16
 
-// maxNotices bounds a workload's notices, which may name each pod's volume.
-const maxNotices = 5
-
-func (p *planner) compare(ctx context.Context, pod *simulate.Pod) error {
-	if pod.IsTemplate() && p.effects[pod.Ref()] != nil {
-		return nil // Its pods speak for it.
-	}
-	is, err := p.proposed.decide(ctx, pod)
-	if is == nil {
+// addForecasts tells new trouble from old by making the same pods again under both sets of rules.
+func (c *comparison) addForecasts(ctx context.Context) error {
+	c.markFollowers(c.all)
+	ws := slices.DeleteFunc(c.all, func(w *workload) bool { return w.bystander && !w.follows })
+	proposed, trials, err := c.forecast(ctx, ws)
+	if err != nil {
 		return err
 	}
-	was, err := p.today.decide(ctx, pod)
-	if was == nil {
-		return err
-	}
-	effect := p.effects[is.workloadOf(pod)]
-	if effect == nil {
-		effect = &Effect{Workload: is.workloadOf(pod), Changes: []Change{}}
-		p.effects[effect.Workload] = effect
-	}
-	if effect.pods, p.pods = append(effect.pods, pod), append(p.pods, pod); !pod.IsTemplate() {
-		effect.Pods++
-	}
-	diff, known := p.diffs[[2]*decision{was, is}]
-	if !known {
-		diff = diffOf(was.after, is.after)
-		p.diffs.put([2]*decision{was, is}, diff)
-	}
-	if !diff.isEmpty() {
-		effect.Changes = addChange(effect.Changes, pod, diff)
-	}
-	for _, notice := range is.Notices {
-		if len(effect.Notices) < maxNotices && !slices.Contains(was.Notices, notice) && !slices.Contains(effect.Notices, notice) {
-			effect.Notices = append(effect.Notices, notice)
+	troubled := func(f forecast) bool { return f.Failed > 0 || f.stall != nil }
+	anyTroubled := slices.ContainsFunc(proposed, troubled)
+	var again []*workload
+	for i, w := range ws {
+		// A large plan saves time on those that change without trouble: under today's rules they need not move.
+		settled := trials < manyTrials && len(c.effects[w.Workload].Changes) > 0 && !w.leads
+		if troubled(proposed[i]) || anyTroubled && w.isRemade() && !settled {
+			if err := c.decideAgain(ctx, c.today, w); err != nil {
+				return err
+			}
+			again = append(again, w)
 		}
+	}
+	today, _, err := c.forecast(ctx, again)
+	if err != nil {
+		return err
+	}
+	tighter := contested(proposed) > contested(today)
+	for i, w := range ws {
+		was := &forecast{}
+		if len(again) > 0 && again[0] == w {
+			was, again, today = &today[0], again[1:], today[1:]
+		}
+		c.effects[w.Workload].addForecast(&proposed[i], was, trials, tighter)
 	}
 	return nil
 }
 
-// findStranded leaves Anyway set for each workload that the other rules strand no less.
-func (p *planner) findStranded(ctx context.Context, others ...*decider) error {
-	err := p.strand(ctx, p.proposed, p.pods, func(workload Workload, pod *simulate.Pod, obstacles func() simulate.Obstacles) {
-		effect := p.effects[workload]
-		if effect.Stranded == nil {
-			effect.Stranded = &Stranding{Pods: []string{}, Anyway: true, Obstacles: obstaclesOf(obstacles())}
-		}
-		if !pod.IsTemplate() {
-			effect.Stranded.Pods = append(effect.Stranded.Pods, pod.Object.Name)
-		}
-	})
-	for _, other := range others {
-		var pods []*simulate.Pod
-		for _, workload := range slices.SortedFunc(maps.Keys(p.effects), Workload.Compare) {
-			if effect := p.effects[workload]; effect.Stranded != nil && effect.Stranded.Anyway {
-				pods = append(pods, effect.pods...)
-			}
-		}
-		counts := map[Workload]int{}
-		err = cmp.Or(err, p.strand(ctx, other, pods, func(workload Workload, _ *simulate.Pod, _ func() simulate.Obstacles) { counts[workload]++ }))
-		for workload, effect := range p.effects {
-			if s := effect.Stranded; s != nil && counts[workload] < max(len(s.Pods), 1) {
-				s.Anyway = false
-			}
-		}
+// contested counts the pods that stay Pending at best, though each of them could have had a node.
+func contested(forecasts []forecast) (pods int) {
+	for i := range forecasts {
+		pods += forecasts[i].Best - forecasts[i].Least
 	}
-	return err
+	return pods
 }
 
-// findStall warns if the proposed rules stall a changed workload's next rollout, and today's do not.
-func (p *planner) findStall(ctx context.Context, effect *Effect) error {
-	if effect.Pods == 0 || len(effect.Changes) == 0 || effect.Stranded != nil {
-		return nil
+// addForecast takes tighter to mean that the proposed rules make workloads compete for more nodes than today's.
+func (e *Effect) addForecast(is, was *forecast, trials int, tighter bool) {
+	stranding := func(anyway bool) *Stranding { return &Stranding{shortfallOf(is.Pending), anyway, is.Least == 0} }
+	switch {
+	case is.Failed == 0:
+	case trials >= manyTrials && 2*is.Failed > trials && was.Failed == 0:
+		e.Stranded = stranding(false)
+	case is.Best > 0:
+		e.Stranded = stranding(is.Least <= was.Least && is.Best <= was.Most && (!tighter || is.Best <= was.Best))
+	default:
+		e.AtRisk = stranding(was.Failed > 0)
 	}
-	if stalls, err := p.stalls(ctx, p.proposed, effect.Workload, effect.pods[0]); !stalls {
-		return err
+	if is.stall != nil && was.stall == nil && was.Best == 0 && e.Stranded == nil {
+		e.Stalled, e.Notices = new(obstaclesOf(*is.stall)), append(e.Notices, stalledRollout)
 	}
-	stallsToday, err := p.stalls(ctx, p.today, effect.Workload, effect.pods[0])
-	if !stallsToday {
-		effect.Notices = append(effect.Notices, stalledRollout)
+	if is.OnNewNodes.Pods != nil {
+		e.NeedsRoom = new(shortfallOf(is.OnNewNodes))
 	}
-	return err
+}
+
+func shortfallOf(from simulate.Shortfall) Shortfall {
+	s := Shortfall{Pods: []string{}, Obstacles: obstaclesOf(from.Obstacles)}
+	for _, pod := range from.Pods {
+		if !pod.IsTemplate() {
+			s.Pods = append(s.Pods, pod.Object.Name)
+		}
+	}
+	return s
 }

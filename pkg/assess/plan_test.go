@@ -90,10 +90,10 @@ func TestPlanShowsTheDiffAndTheObstacles(t *testing.T) {
 	effect := w.plan(today, w.policy("nodeSelector: {zone: b, disk: ssd}")).Effects[0]
 	a, b := Value{"nodeSelector", "zone=a"}, Value{"nodeSelector", "zone=b"}
 	assert.Equal(t, []Change{{[]string{"db-0", "db-1"}, Diff{Removed: []Value{a}, Added: []Value{b}}}}, effect.Changes)
-	assert.Equal(t, Obstacles{Nodes: 3, Constraints: []Obstacle{{b, 2}, {Value{"taint", "dedicated:NoSchedule"}, 1}}}, effect.Stranded.Obstacles)
+	assert.Equal(t, Obstacles{Nodes: 3, Constraints: []Obstacle{{Value{"taint", "dedicated:NoSchedule"}, 1}, {b, 2}}}, effect.Stranded.Obstacles)
 }
 
-func TestPlanBlamesTheRulesOnlyForWhatTheyDo(t *testing.T) {
+func TestOnlyNewTroubleFailsAPlan(t *testing.T) {
 	const harmless, harmful = "tolerations: [{key: spot, operator: Exists}]", "nodeSelector: {zone: z}"
 	const ownApart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: {matchLabels: {app: db}}}]}}"
 	for name, test := range map[string]struct {
@@ -103,8 +103,8 @@ func TestPlanBlamesTheRulesOnlyForWhatTheyDo(t *testing.T) {
 		"its own selector fits nothing":       {spec: harmful, pods: "_", proposed: harmless, anyway: true},
 		"its own term leaves one over":        {spec: ownApart, pods: "a1 b1 _", proposed: harmless, anyway: true},
 		"the rules leave one more over":       {spec: ownApart, pods: "a1 b1 _", proposed: "nodeSelector: {zone: a}"},
-		"today's rule already strands it":     {pods: "_", admitted: harmful, today: harmful, proposed: harmful},
-		"it runs, but predates today's rule":  {pods: "a1", today: harmful, proposed: harmful},
+		"today's rule already strands it":     {pods: "_", admitted: harmful, today: harmful, proposed: harmful, anyway: true},
+		"it runs, but predates today's rule":  {pods: "a1", today: harmful, proposed: harmful, anyway: true},
 		"the rule that rescued it is removed": {spec: harmful, pods: "a1", admitted: "replace: [nodeSelector]", today: "replace: [nodeSelector]"},
 	} {
 		w := newWorld(t, "a1 b1")
@@ -220,7 +220,7 @@ func TestSpreadWithOnePerNodeIsLimitedByTheSmallestZone(t *testing.T) {
 	})
 }
 
-func TestWhyPendingCountsEachConstraintAlone(t *testing.T) {
+func TestExplainPutsTheDecisiveConstraintFirst(t *testing.T) {
 	w := newWorld(t, "a1 a2! a3- b1 b2")
 	w.runSet(w.policy("topologyPolicy: onePerNode, peerLabels: [app], nodeSelector: {zone: a, disk: ssd}"), "db", "", "a1 _")
 	w.bind("db-1", "a")
@@ -228,10 +228,10 @@ func TestWhyPendingCountsEachConstraintAlone(t *testing.T) {
 	got, err := ExplainLive(t.Context(), w.policy(), snapshot, snapshot.Pods[1])
 	require.NoError(t, err)
 	assert.Equal(t, Obstacles{Nodes: 5, Constraints: []Obstacle{
+		{Value{"podAntiAffinity.required", "kubernetes.io/hostname, pods app=db"}, 1},
 		{Value{"nodeSelector", "zone=a"}, 2},
 		{Value{"volume of claim db-1", "zone In [a]"}, 2},
 		{Value{"taint", "dedicated:NoSchedule"}, 1},
 		{Value{"nodes", "cordoned"}, 1},
-		{Value{"podAntiAffinity.required", "kubernetes.io/hostname, pods app=db"}, 1},
-	}}, *got.Pending)
+	}}, got.Pending.Obstacles)
 }

@@ -56,9 +56,16 @@ func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
 		r.Action = Recreate
 	case f.Kind == kube.KindDaemonSet:
 		r.Action = Restart
-	case f.Kind == kube.KindDeployment && !f.intended.Managed:
-		if stalls, err := a.stalls(ctx, a.rules, f.Workload, f.pods[0]); stalls || err != nil {
+	case f.Kind == kube.KindDeployment && !f.intended.managed:
+		made, err := a.rules.decide(ctx, f.pods[0])
+		if err != nil {
 			return r, err
+		}
+		first, err := a.replacement(ctx, f.pods[0], made)
+		if err != nil {
+			return r, err
+		} else if next := a.surge(f.Workload, first); next != nil && !a.fits(next) {
+			break
 		}
 		r.Action = Restart
 	}

@@ -22,31 +22,34 @@ import (
 )
 
 const (
-	scaleSpec = `tolerations: [
+	scaleSpec = `containers: [{name: main, resources: {requests: {cpu: 1500m}}}], tolerations: [
  {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300},
  {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}]`
 	scaleRule = "nodeSelector: {disk: ssd}, topologyPolicy: spreadAcrossZones"
+	// One workload in missedEvery missed the webhook, and the plan strands one in strandedEvery.
+	missedEvery, strandedEvery = 10, 100
 )
 
-// BenchmarkScale audits and plans for 1,000 nodes in five zones, and pods in one
-// namespace, a fifth of them with bound volumes. It counts the slimming of each
-// pod, but not the making of it. The plan changes every pod.
+// BenchmarkScale audits and plans for pods in one namespace, on nodes in five
+// zones whose CPUs are 70% taken. A fifth of the workloads are StatefulSets with
+// bound volumes, and the rest Deployments. The plan changes every pod. The time
+// counts the slimming of each object, but not the making of it.
 func BenchmarkScale(b *testing.B) {
-	commands := map[string]func(*world, *simulate.Snapshot, *engine.Policy) (workloads int){
-		"audit": func(_ *world, snapshot *simulate.Snapshot, today *engine.Policy) int {
-			report, err := Audit(b.Context(), snapshot, today)
+	commands := map[string]func(*world, *simulate.Snapshot, *engine.Policy, int){
+		"audit": func(_ *world, snapshot *simulate.Snapshot, today *engine.Policy, workloads int) {
+			report, err := Audit(b.Context(), snapshot, today, simulate.Fixed)
 			require.NoError(b, err)
-			require.Empty(b, report.Findings)
-			return report.Workloads
+			require.Equal(b, []int{workloads, workloads / missedEvery}, []int{report.Workloads, len(report.Findings)})
 		},
-		"plan": func(w *world, snapshot *simulate.Snapshot, today *engine.Policy) int {
-			report, err := Plan(b.Context(), snapshot, today, w.policy(scaleRule, "topologyPolicy: onePerNode, tolerations: [{key: spot, operator: Exists}]"))
+		"plan": func(w *world, snapshot *simulate.Snapshot, today *engine.Policy, workloads int) {
+			proposed := w.policy(scaleRule, "topologyPolicy: onePerNode, tolerations: [{key: spot, operator: Exists}]",
+				"match: {selector: {matchLabels: {doomed: 'true'}}}, nodeSelector: {zone: z}")
+			report, err := Plan(b.Context(), snapshot, today, proposed, simulate.Fixed)
 			require.NoError(b, err)
-			require.Zero(b, report.Stranded)
-			return report.Changed
+			require.Equal(b, []int{workloads, workloads / strandedEvery}, []int{report.Changed, report.Stranded})
 		},
 	}
-	for _, size := range []struct{ pods, replicas int }{{12_500, 5}, {25_000, 5}, {50_000, 5}, {50_000, 50}, {50_000, 1}} {
+	for _, size := range []struct{ pods, replicas int }{{37_500, 5}, {75_000, 5}, {150_000, 5}, {50_000, 1}} {
 		b.Run(fmt.Sprintf("pods=%d/replicas=%d", size.pods, size.replicas), func(b *testing.B) {
 			w, snapshot, today, slimming := largeWorld(b, size.pods, size.replicas)
 			for _, name := range []string{"audit", "plan"} {
@@ -55,7 +58,7 @@ func BenchmarkScale(b *testing.B) {
 					require.NoError(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)) // resets the peak
 					start := cpuTime(b)
 					for b.Loop() {
-						require.Equal(b, size.pods/size.replicas, commands[name](w, snapshot, today))
+						commands[name](w, snapshot, today, size.pods/size.replicas)
 					}
 					b.ReportMetric((slimming + (cpuTime(b)-start)/time.Duration(b.N)).Seconds(), "cpu-s")
 					b.ReportMetric(peakMiB(b), "peak-MiB")
@@ -66,26 +69,38 @@ func BenchmarkScale(b *testing.B) {
 }
 
 func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *simulate.Snapshot, today *engine.Policy, slimming time.Duration) {
-	nodes := make([]string, 1000)
+	const podsPerNode, pageSize = 30, 250
+	nodes := make([]string, pods/podsPerNode)
 	for i := range nodes {
 		nodes[i] = fmt.Sprintf("%c%d", 'a'+i%5, i)
 	}
 	w = newWorld(b, strings.Join(nodes, " "))
 	today, snapshot = w.policy(scaleRule), &simulate.Snapshot{Facts: w, Nodes: w.nodes}
-	var admitted *corev1.Pod
-	for i := range pods {
-		node, app := nodes[i%len(nodes)], i/replicas
-		if i%replicas == 0 {
-			admitted = w.run(today, w.replica(fmt.Sprint("app", app), 0, scaleSpec), node)
-			w.objects = w.objects[:len(w.objects)-1]
+	none, model := w.policy(), w.replica("model", 0, scaleSpec)
+	for app := range pods / replicas {
+		name, pod, policy := fmt.Sprint("app", app), model.DeepCopy(), today
+		pod.Labels, pod.OwnerReferences[0].Name = map[string]string{"app": name, "doomed": fmt.Sprint(app%strandedEvery == 1)}, name
+		stateful := app%5 == 0
+		if !stateful {
+			w.deploy(name, replicas, "25%", pod)
 		}
-		pod, name := admitted.DeepCopy(), fmt.Sprintf("app%d-%d", app, i%replicas)
-		pod.Name, pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = name, name, name
-		pod.Spec.NodeName, w.objects = node, append(w.objects, pod)
-		if app%5 == 0 {
-			w.bind(pod.Name, node[:1])
+		if app%missedEvery == 2 {
+			policy = none
 		}
-		if len(w.objects) == 250 {
+		pod = w.run(policy, pod, "_")
+		w.objects = w.objects[:len(w.objects)-1]
+		for i := range replicas {
+			pod := pod.DeepCopy()
+			pod.Name, pod.Spec.NodeName = fmt.Sprint(name, "-", i), nodes[(app*replicas+i)%len(nodes)]
+			if stateful {
+				pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName = pod.Name, pod.Name
+				w.bind(pod.Name, pod.Spec.NodeName[:1])
+			} else {
+				pod.Spec.Volumes = []corev1.Volume{}
+			}
+			w.objects = append(w.objects, pod)
+		}
+		if len(w.objects) >= pageSize || app+1 == pods/replicas {
 			start := cpuTime(b)
 			for _, object := range w.objects {
 				require.NoError(b, snapshot.Add(object))

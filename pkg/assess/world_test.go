@@ -1,6 +1,7 @@
 package assess
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,9 +9,11 @@ import (
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/berth-k8s/berth/pkg/engine"
@@ -23,11 +26,13 @@ import (
 // world is a cluster in memory. The real scheduler has its say in e2e/assess.
 type world struct {
 	engine.Offline
-	t       require.TestingT
-	nodes   []simulate.Node
-	index   *guard.Nodes
-	volumes map[string]*engine.Volume
-	objects []runtime.Object
+	t        require.TestingT
+	nodes    []simulate.Node
+	index    *guard.Nodes
+	volumes  map[string]*engine.Volume
+	objects  []runtime.Object
+	capacity simulate.Capacity
+	scope    string
 }
 
 // newWorld takes nodes as "a1", a zone and a number. "a1!" is tainted, "a1-" cordoned.
@@ -42,7 +47,7 @@ func newWorld(t require.TestingT, nodes string) *world {
 		if strings.HasSuffix(text, "!") {
 			node.Taints = []corev1.Taint{{Key: "dedicated", Effect: corev1.TaintEffectNoSchedule}}
 		}
-		w.nodes, all = append(w.nodes, simulate.Node{Node: node}), append(all, node)
+		w.nodes, all = append(w.nodes, simulate.Node{Node: node, Allocatable: simulate.Resources{{Name: corev1.ResourceCPU, Amount: 64_000}, {Name: corev1.ResourcePods, Amount: 110}}}), append(all, node)
 	}
 	w.index = guard.NewNodes(all)
 	return w
@@ -125,8 +130,23 @@ func (w *world) runSet(policy *engine.Policy, app, spec, nodes string) []*corev1
 	return pods
 }
 
+// deploy makes some pods those of a Deployment, which surges by 25%.
+func (w *world) deploy(name string, replicas int, maxUnavailable string, pods ...*corev1.Pod) *appsv1.Deployment {
+	deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: pods[0].Namespace, Name: name}, Spec: appsv1.DeploymentSpec{
+		Replicas: new(int32(replicas)), Template: corev1.PodTemplateSpec{Spec: *pods[0].Spec.DeepCopy()},
+		Strategy: appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{MaxUnavailable: new(intstr.Parse(maxUnavailable)), MaxSurge: new(intstr.Parse("25%"))}},
+	}}
+	deployment.Spec.Template.Labels = map[string]string{"app": name}
+	for _, pod := range pods {
+		pod.Labels["pod-template-hash"] = "1"
+		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "ReplicaSet", name+"-1"
+	}
+	w.objects = append(w.objects, deployment)
+	return deployment
+}
+
 func (w *world) snapshot() *simulate.Snapshot {
-	snapshot := &simulate.Snapshot{Facts: w, Nodes: w.nodes}
+	snapshot := &simulate.Snapshot{Facts: w, Nodes: w.nodes, Scope: w.scope}
 	for _, object := range w.objects {
 		require.NoError(w.t, snapshot.Add(object.DeepCopyObject()))
 	}
@@ -140,13 +160,13 @@ func (w *world) snapshot() *simulate.Snapshot {
 }
 
 func (w *world) audit(policy *engine.Policy) []*Finding {
-	report, err := Audit(context.Background(), w.snapshot(), policy)
+	report, err := Audit(context.Background(), w.snapshot(), policy, simulate.Fixed)
 	require.NoError(w.t, err)
 	return report.Findings
 }
 
 func (w *world) plan(today, proposed *engine.Policy) *PlanReport {
-	report, err := Plan(context.Background(), w.snapshot(), today, proposed)
+	report, err := Plan(context.Background(), w.snapshot(), today, proposed, cmp.Or(w.capacity, simulate.Fixed))
 	require.NoError(w.t, err)
 	return report
 }

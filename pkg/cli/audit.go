@@ -8,6 +8,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 func newAuditCommand() *cobra.Command {
@@ -26,13 +27,14 @@ spread breaks their preset. It changes nothing, and exits with 1 if it finds any
 	}
 	var flags clusterFlags
 	flags.addTo(cmd)
+	capacity := addCapacityFlag(cmd)
 	output := addOutputFlag(cmd, formatText, formatJSON)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := flags.connect(cmd)
 		if err != nil {
 			return err
 		}
-		report, err := c.audit()
+		report, err := c.audit(capacity.Capacity)
 		if err != nil {
 			return err
 		}
@@ -49,7 +51,7 @@ spread breaks their preset. It changes nothing, and exits with 1 if it finds any
 	return cmd
 }
 
-func (c *connection) audit() (*assess.AuditReport, error) {
+func (c *connection) audit(capacity simulate.Capacity) (*assess.AuditReport, error) {
 	rules, err := c.readRules()
 	if err != nil {
 		return nil, err
@@ -62,7 +64,7 @@ func (c *connection) audit() (*assess.AuditReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	return assess.Audit(c.ctx, snapshot, policy)
+	return assess.Audit(c.ctx, snapshot, policy, capacity)
 }
 
 func (p page) audit(report *assess.AuditReport, scope string) error {

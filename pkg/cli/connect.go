@@ -160,16 +160,21 @@ func (c *connection) scan(kinds ...string) cluster.Scan {
 	}
 }
 
-// snapshot takes one that holds the objects of some kinds.
+// snapshot takes one that holds the objects of some kinds. It fails if there is nothing to check in it.
 func (c *connection) snapshot(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
 	snapshot, err := c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
-	if err == nil && c.namespace != "" {
-		if namespace, err := snapshot.Facts.Namespace(c.ctx, c.namespace); err == nil && namespace == nil {
-			c.warn("namespace %s does not exist or takes no part; choose another with -n, or all with -A", c.namespace)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return snapshot, err
+	c.warnIfPartial(snapshot)
+	return snapshot, c.mode.CheckScope(c.ctx, snapshot)
+}
+
+func (c *connection) warnIfPartial(snapshot *simulate.Snapshot) {
+	if snapshot.ScopeOnly {
+		c.warn("you may not list pods in all namespaces, so the room, ports and anti-affinity of those outside %s are left out", snapshot.Scope)
+	}
 }
 
 // scope says where a report looked.

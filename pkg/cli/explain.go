@@ -35,8 +35,8 @@ func newExplainCommand() *cobra.Command {
 		Use:   "explain (KIND/NAME | -f FILE) [--rules FILE]",
 		Short: "Show how a pod or a workload is placed, and why",
 		Long: `Show what a pod is recognised as, which source sets each scheduling field, and
-why each other rule does not apply. For a Pending pod, also how many nodes each
-constraint rules out.
+why each other rule does not apply. For a Pending pod, also what keeps it off
+the nodes, the decisive constraint first.
 
 With both --rules and -f it uses no cluster.`,
 		Example: `  # A live pod, or the pods of a workload
@@ -138,6 +138,9 @@ func (o *explainOptions) fromCluster(c *connection, kinds ...string) (*engine.Po
 		return nil, nil, err
 	}
 	snapshot, err := c.client.OnDemand(c.ctx, c.mode, c.scan(kinds...))
+	if err == nil {
+		c.warnIfPartial(snapshot)
+	}
 	return policy, snapshot, err
 }
 

@@ -22,6 +22,9 @@ func (p page) explain(r *assess.Explanation, allMisses bool) {
 	p.heading(assess.Workload{Namespace: r.Namespace, Kind: r.Kind, Name: cmp.Or(r.Name, "(generated name)")})
 	if r.Skipped != "" {
 		p.line(1, p.yellow, "Berth leaves it alone: %s.", r.Skipped)
+		if r.Identity.Kind != "" {
+			p.identity(r)
+		}
 	} else {
 		p.identity(r)
 		p.sources(r)
@@ -40,9 +43,13 @@ func (p page) explain(r *assess.Explanation, allMisses bool) {
 	}
 	if o := r.Pending; o != nil {
 		p.section(fmt.Sprintf("Pending: %d of %s pass all its constraints", o.Fitting, counted(o.Nodes, "node")))
-		p.obstacles(1, *o)
-		if o.Fitting > 0 {
-			p.line(1, nil, "So look for another cause, such as free CPU, an unbound claim or a scheduling gate: kubectl describe pod -n %s %s", r.Namespace, r.Name)
+		p.obstacles(1, o.Obstacles)
+		if len(o.Gates) > 0 {
+			p.line(1, p.yellow, "The scheduler does not try it while it has scheduling gates: %s", strings.Join(o.Gates, ", "))
+		} else if o.Fitting > 0 && o.SchedulerSays != "" {
+			p.line(1, nil, "The scheduler last said: %s", o.SchedulerSays)
+		} else if o.Fitting > 0 {
+			p.line(1, nil, "So look for another cause, such as an unbound claim: kubectl describe pod -n %s %s", r.Namespace, r.Name)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -10,13 +9,16 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
 type planOptions struct {
 	clusterFlags
-	rules  []string
-	prune  bool
-	output *outputFlag
+	rules    []string
+	prune    bool
+	strict   bool
+	capacity *capacityFlag
+	output   *outputFlag
 }
 
 type planReport struct {
@@ -31,7 +33,8 @@ func newPlanCommand() *cobra.Command {
 		Use:   "plan --rules FILE",
 		Short: "Show whose placement new rules would change, and who would fit no node",
 		Long: `Compare a file of rules with those in force, for every workload. It changes
-nothing, and exits with 1 if the rules would leave a pod with no node.
+nothing, and exits with 1 if the rules would leave a pod with no node, or a
+rolling update with no room to start, where today's rules do not.
 
 A file of bare rulesets stands for all the rules. A file of ConfigMaps replaces
 those of the same names and leaves the others, as "kubectl apply" would.`,
@@ -47,6 +50,8 @@ those of the same names and leaves the others, as "kubectl apply" would.`,
 	o.addTo(cmd)
 	addRulesFlag(cmd, &o.rules, "`file` of proposed rulesets, bare or in ConfigMaps")
 	cmd.Flags().BoolVar(&o.prune, "prune", false, "assume that ruleset ConfigMaps not in the file are deleted")
+	cmd.Flags().BoolVar(&o.strict, "strict", false, "exit with 1 on a warning too")
+	o.capacity = addCapacityFlag(cmd)
 	o.output = addOutputFlag(cmd, formatText, formatJSON)
 	return cmd
 }
@@ -72,21 +77,21 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if report.PlanReport, err = c.plan(inForce.Rulesets(), proposed.Rulesets()); err != nil {
+	if report.PlanReport, err = c.plan(inForce.Rulesets(), proposed.Rulesets(), o.capacity.Capacity); err != nil {
 		return err
 	}
 	if o.output.isJSON() {
 		err = writeJSON(cmd.OutOrStdout(), report)
 	} else {
-		err = newPage(cmd.OutOrStdout()).plan(report, c.scope())
+		err = newPage(cmd.OutOrStdout()).plan(report, c.scope(), o.strict)
 	}
-	if err == nil && report.Stranded > 0 {
+	if err == nil && report.Fails(o.strict) {
 		return errFindings
 	}
 	return err
 }
 
-func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanReport, error) {
+func (c *connection) plan(inForce, rulesets []ruleset.Ruleset, capacity simulate.Capacity) (*assess.PlanReport, error) {
 	today, err := engine.Compile(inForce)
 	if err != nil {
 		return nil, err
@@ -99,7 +104,7 @@ func (c *connection) plan(inForce, rulesets []ruleset.Ruleset) (*assess.PlanRepo
 	if err != nil {
 		return nil, err
 	}
-	return assess.Plan(c.ctx, snapshot, today, proposed)
+	return assess.Plan(c.ctx, snapshot, today, proposed, capacity)
 }
 
 func readProposal(cmd *cobra.Command, names []string, berthNamespace string) ([]ruleset.Manifest, error) {
@@ -125,41 +130,4 @@ func (o *planOptions) propose(file []ruleset.Manifest, inForce ruleset.Set, repo
 	}
 	report.Kept = append(report.Kept, kept...)
 	return proposed, nil
-}
-
-func (p page) plan(report planReport, scope string) error {
-	const fewNames = 3
-	for _, e := range report.Effects {
-		p.heading(e.Workload)
-		for _, c := range e.Changes {
-			p.line(1, nil, "Changes for %s:", podList(c.Pods, fewNames))
-			p.diff(2, c.Diff)
-		}
-		for _, notice := range e.Notices {
-			p.line(1, p.yellow, "Warning: %s", notice.Message)
-		}
-		if s := e.Stranded; s != nil {
-			who := "its pods"
-			if len(s.Pods) > 0 {
-				who = fmt.Sprintf("%d of %s", len(s.Pods), counted(e.Pods, "pod"))
-			}
-			if s.Anyway {
-				p.line(1, p.yellow, "No node for %s, with or without any rules:", who)
-			} else {
-				p.line(1, p.red, "Stranded: no node for %s:", who)
-			}
-			p.obstacles(2, s.Obstacles)
-		}
-		p.blank()
-	}
-	colour := p.green
-	if report.Stranded > 0 {
-		colour = p.red
-	}
-	p.line(0, colour, "Of %s %s, %d would change and %d would be stranded.", counted(report.Workloads, "workload"), scope, report.Changed, report.Stranded)
-	if len(report.Kept) > 0 {
-		p.line(0, nil, "ConfigMaps that stay in force beside the file: %s.", strings.Join(report.Kept, ", "))
-	}
-	p.line(0, nil, "Not simulated: %s.", strings.Join(report.NotSimulated, "; "))
-	return p.Flush()
 }

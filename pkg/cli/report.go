@@ -59,8 +59,12 @@ func (p page) obstacles(depth int, o assess.Obstacles) {
 	if o.Nodes == 0 {
 		p.line(depth, nil, "the cluster has no nodes")
 	}
-	for _, c := range o.Constraints {
-		p.line(depth, nil, "%*d of %s ruled out by %s", len(fmt.Sprint(o.Nodes)), c.RulesOut, counted(o.Nodes, "node"), c.Value)
+	for i, c := range o.Constraints {
+		note := ""
+		if i == 0 && o.Fitting == 0 && len(o.Constraints) > 1 {
+			note = " (decisive)"
+		}
+		p.line(depth, nil, "%*d of %s ruled out by %s%s", len(fmt.Sprint(o.Nodes)), c.RulesOut, counted(o.Nodes, "node"), c.Value, note)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -56,7 +57,15 @@ func (c *Client) each(ctx context.Context, scan Scan, kind string, visit func(ru
 
 func (c *Client) listObjects(ctx context.Context, scan Scan, s *simulate.Snapshot) error {
 	for _, kind := range scan.Kinds {
-		if err := c.each(ctx, scan, kind, s.Add); err != nil {
+		wide := scan
+		if kind == kube.KindPod {
+			wide.Namespace = metav1.NamespaceAll
+		}
+		err := c.each(ctx, wide, kind, s.Add)
+		if apierrors.IsForbidden(err) && wide.Namespace != scan.Namespace {
+			s.ScopeOnly, err = true, c.each(ctx, scan, kind, s.Add)
+		}
+		if err != nil {
 			return err
 		}
 	}

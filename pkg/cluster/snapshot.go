@@ -1,14 +1,17 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -17,7 +20,7 @@ const commandTimeout = 30 * time.Second
 
 // Scan says what a snapshot covers, and hears how it goes.
 type Scan struct {
-	// Namespace is empty for all.
+	// Namespace is empty for all. Pods are listed in every one that may be read.
 	Namespace string
 	// Kinds names the pods and workloads to list.
 	Kinds []string
@@ -33,18 +36,18 @@ type Scan struct {
 // owner and namespace is among them. It never calls the API server again.
 func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
 	f := newFacts(c, mode, nil)
-	s := &simulate.Snapshot{Facts: f}
+	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
 	if err := c.listObjects(ctx, scan, s); err != nil {
 		return nil, err
 	}
-	if err := c.restoreLabels(ctx, scan, s.Pods...); err != nil {
+	if err := c.restoreLabels(ctx, scan, s.InScope()...); err != nil {
 		return nil, err
 	}
 	scan.Listing("nodes, namespaces and volumes")
 	if err := f.loadNodes(ctx, s); err != nil {
 		return nil, err
 	}
-	if err := loadAll(ctx, metav1.NamespaceAll, f.namespaces, f.volumes); err != nil {
+	if err := cmp.Or(f.loadNamespaces(ctx, s), loadAll(ctx, metav1.NamespaceAll, f.volumes)); err != nil {
 		return nil, err
 	}
 	scan.Listing("workloads and claims")
@@ -58,12 +61,18 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 // OnDemand lists the objects and the nodes, and reads each other fact when it is asked for.
 func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
 	f := newFacts(c, mode, &liveReader{timeout: commandTimeout})
-	s := &simulate.Snapshot{Facts: f}
+	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
 	if err := c.listObjects(ctx, scan, s); err != nil {
 		return nil, err
 	}
 	if err := f.loadNodes(ctx, s); err != nil {
 		return nil, err
+	}
+	// Only pods of other namespaces make their labels matter.
+	if len(s.Pods) > 0 && !s.ScopeOnly {
+		if err := f.loadNamespaces(ctx, s); err != nil {
+			return nil, err
+		}
 	}
 	return s, f.attachCustoms(ctx, scan, func(t loader) error {
 		_, err := t.firstPage(ctx, scan.Namespace)
@@ -77,6 +86,14 @@ func (f *Facts) loadNodes(ctx context.Context, s *simulate.Snapshot) error {
 		return errors.Join(f.nodeRows.put(node), s.Add(node))
 	})
 	f.indexNodes()
+	return err
+}
+
+func (f *Facts) loadNamespaces(ctx context.Context, s *simulate.Snapshot) error {
+	_, err := f.namespaces.source.each(ctx, metav1.NamespaceAll, "", func(namespace runtime.Object) error {
+		s.AddNamespace(namespace.(metav1.Object))
+		return f.namespaces.put(namespace)
+	})
 	return err
 }
 
@@ -111,4 +128,26 @@ func (f *Facts) attachCustoms(ctx context.Context, scan Scan, read func(loader) 
 		}
 	}
 	return nil
+}
+
+// CheckScope fails if no namespace in a snapshot's scope takes part: to check nothing is no pass.
+func (m Mode) CheckScope(ctx context.Context, s *simulate.Snapshot) error {
+	for name := range s.Namespaces {
+		if s.Scope == "" || s.Scope == name {
+			if namespace, err := s.Facts.Namespace(ctx, name); namespace != nil || err != nil {
+				return err
+			}
+		}
+	}
+	const elsewhere = "choose another with -n, or all with -A"
+	switch _, exists := s.Namespaces[s.Scope]; {
+	case s.Scope == "":
+		return fmt.Errorf("nothing was checked: no namespace takes part; label one %s=true", engine.EnabledLabel)
+	case !exists:
+		return fmt.Errorf("nothing was checked: namespace %s does not exist; %s", s.Scope, elsewhere)
+	case m.Excludes(s.Scope):
+		return fmt.Errorf("nothing was checked: namespace %s takes no part, since Berth excludes it; %s", s.Scope, elsewhere)
+	default:
+		return fmt.Errorf("nothing was checked: namespace %s takes no part; label it %s=true, or %s", s.Scope, engine.EnabledLabel, elsewhere)
+	}
 }

@@ -99,6 +99,18 @@ func (d *Decision) Explain() (*Explanation, error) {
 	return e, err
 }
 
+// Overridden returns the entries of Explain that lost to another source's value for the same key.
+func (d *Decision) Overridden() (entries []Entry) {
+	for i := range d.resolution.merge.Entries {
+		if e := &d.resolution.merge.Entries[i]; e.Fate == merge.Overridden && e.By != merge.NoSource {
+			entries = append(entries, Entry{
+				Field: e.List, Value: e.AppendCanonical(nil), Source: d.sources.ranked[e.Source].describe(), Fate: e.Fate, By: d.sources.ranked[e.By].origin.name,
+			})
+		}
+	}
+	return entries
+}
+
 // Sources runs from weakest to strongest, and includes the pod itself.
 func (d *Decision) Sources() []Source {
 	if !d.resolved {

@@ -17,35 +17,46 @@ import (
 // ObjectOf is ReadObject for a pod or a built-in workload that has been decoded.
 // It keeps no pointer to it. The result can be decided on, but not patched.
 func ObjectOf(typed runtime.Object) (*Object, error) {
-	switch o := typed.(type) {
-	case *corev1.Pod:
-		pod := podOf(&o.ObjectMeta, &o.Spec)
-		pod.APIVersion, pod.Kind = corev1.SchemeGroupVersion.Version, KindPod
-		return pod, nil
-	case *appsv1.Deployment:
-		return workloadOf(KindDeployment, &o.ObjectMeta, &o.Spec.Template), nil
-	case *appsv1.ReplicaSet:
-		return workloadOf(KindReplicaSet, &o.ObjectMeta, &o.Spec.Template), nil
-	case *appsv1.StatefulSet:
-		return workloadOf(KindStatefulSet, &o.ObjectMeta, &o.Spec.Template), nil
-	case *appsv1.DaemonSet:
-		return workloadOf(KindDaemonSet, &o.ObjectMeta, &o.Spec.Template), nil
-	case *batchv1.Job:
-		return workloadOf(KindJob, &o.ObjectMeta, &o.Spec.Template), nil
-	case *batchv1.CronJob:
-		cronJob := workloadOf(KindCronJob, &o.ObjectMeta, &o.Spec.JobTemplate.Spec.Template)
-		cronJob.template = &Object{template: cronJob.template}
-		return cronJob, nil
-	default:
+	if pod, isPod := typed.(*corev1.Pod); isPod {
+		o := podOf(&pod.ObjectMeta, &pod.Spec)
+		o.APIVersion, o.Kind = corev1.SchemeGroupVersion.Version, KindPod
+		return o, nil
+	}
+	kind, meta, template := workloadParts(typed)
+	if template == nil {
 		return nil, fmt.Errorf("a %T has no pods", typed)
 	}
-}
-
-func workloadOf(kind string, meta *metav1.ObjectMeta, template *corev1.PodTemplateSpec) *Object {
 	workload := metadataOf(meta)
 	workload.APIVersion, workload.Kind = KindNamed(kind).APIVersion(), kind
-	workload.template = podOf(&template.ObjectMeta, &template.Spec)
-	return workload
+	if workload.template = podOf(&template.ObjectMeta, &template.Spec); kind == KindCronJob {
+		workload.template = &Object{template: workload.template}
+	}
+	return workload, nil
+}
+
+// TemplateOf returns a built-in workload's pod template, and nil for anything else.
+func TemplateOf(typed runtime.Object) *corev1.PodTemplateSpec {
+	_, _, template := workloadParts(typed)
+	return template
+}
+
+func workloadParts(typed runtime.Object) (kind string, _ *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
+	switch o := typed.(type) {
+	case *appsv1.Deployment:
+		return KindDeployment, &o.ObjectMeta, &o.Spec.Template
+	case *appsv1.ReplicaSet:
+		return KindReplicaSet, &o.ObjectMeta, &o.Spec.Template
+	case *appsv1.StatefulSet:
+		return KindStatefulSet, &o.ObjectMeta, &o.Spec.Template
+	case *appsv1.DaemonSet:
+		return KindDaemonSet, &o.ObjectMeta, &o.Spec.Template
+	case *batchv1.Job:
+		return KindJob, &o.ObjectMeta, &o.Spec.Template
+	case *batchv1.CronJob:
+		return KindCronJob, &o.ObjectMeta, &o.Spec.JobTemplate.Spec.Template
+	default:
+		return "", nil, nil
+	}
 }
 
 func metadataOf(meta *metav1.ObjectMeta) *Object {

@@ -8,11 +8,11 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
-// Select returns the pods of a namespace that match a selector and are on a node.
+// Select returns the pods of a namespace that match a selector and are on a node, but for those that are terminating.
 func (c *Cluster) Select(namespace string, selector kube.Selector) []*Pod {
 	var pods []*Pod
-	for _, pod := range c.podsIn(namespace).group(selector).members {
-		if pod.node != noNode {
+	for _, pod := range c.pods.group(podSelector{selector, []scope{{names: []string{namespace}}}}).members {
+		if pod.node != noNode && !pod.Terminating {
 			pods = append(pods, pod.Pod)
 		}
 	}
@@ -32,13 +32,13 @@ type Census struct {
 	// Occupied is in the order of the domains' first nodes.
 	Occupied []Domain
 	topology *topology
-	open     map[int]int
+	open     map[int32]int
 }
 
 // Census sorts pods into domains. Those are open that have a node for a pod with these items.
 func (c *Cluster) Census(topologyKey string, pods []*Pod, items scheduling.Items) Census {
 	t := c.nodes.topology(topologyKey)
-	census, byDomain := Census{topology: t, open: t.span(c.nodes.fitOf(items).usable)}, map[int][]*Pod{}
+	census, byDomain := Census{topology: t, open: t.span(c.nodes.fitOf(items).usable)}, map[int32][]*Pod{}
 	for _, pod := range pods {
 		if node := c.stored[pod].node; t.labelled.has(node) {
 			byDomain[t.domainOf[node]] = append(byDomain[t.domainOf[node]], pod)
@@ -65,7 +65,7 @@ func (c *Census) OpenNames() (names []string) {
 func (c *Cluster) Tied(r *Replacement, topologyKey string) bool {
 	reach := c.nodes.every
 	for _, volume := range r.volumes {
-		reach = c.nodes.both(reach, c.nodes.fitOf(volume.Items).selected)
+		reach = c.nodes.both(reach, volume.selected)
 	}
 	return len(r.volumes) > 0 && len(c.nodes.topology(topologyKey).span(reach)) <= 1
 }

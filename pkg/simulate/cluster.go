@@ -1,113 +1,181 @@
 package simulate
 
 import (
-	"context"
-	"fmt"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
-// Cluster is a snapshot in which pods can be moved, and put back. A move costs
-// the same in a cluster of any size. It is for one goroutine.
+// Cluster is a snapshot in which pods can be moved and nodes removed, and both
+// put back. A move costs the same in a cluster of any size. It is for one goroutine.
 type Cluster struct {
-	facts      engine.Facts
-	nodes      *nodeIndex
-	stored     map[*Pod]*podInfo
-	namespaces map[string]*podIndex
-	// journal holds where each moved pod was.
-	journal []move
+	facts    engine.Facts
+	capacity Capacity
+	nodes    *nodeIndex
+	pods     podIndex
+	stored   map[*Pod]*podInfo
+	requests map[*Resource][]request
+	// onPods is what the last replacement kept of its items, for the next replica to share.
+	onPods  scheduling.Items
+	terms   decoded[corev1.PodAffinityTerm]
+	spreads decoded[corev1.TopologySpreadConstraint]
+
+	// These are by node.
+	free    map[corev1.ResourceName][]int64
+	podsOn  [][]*podInfo
+	removed []bool
+
+	// moves holds where each moved pod was, and removals the removed nodes, both in order.
+	moves    []move
+	removals []int
+	// domainsLeft remembers what domains found, until removals changes.
+	domainsLeft map[countedDomains]int
 }
+
+// podInfo is a pod's place in a Cluster.
+type podInfo struct {
+	*Pod
+	// labels take the place of the Pod's.
+	labels kube.Labels
+	place
+	requests []request
+	groups   []*group
+	// repelling holds a tally for each term of its required anti-affinity.
+	repelling []*tally
+}
+
+type place struct {
+	node int
+	// added is set if the pod is on a node like that one, which an autoscaler is to add.
+	added bool
+}
+
+var nowhere = place{node: noNode}
 
 type move struct {
 	pod  *podInfo
-	node int
+	from place
 }
 
 // NewCluster starts with every pod where the snapshot has it.
-func NewCluster(s *Snapshot) *Cluster {
-	c := &Cluster{facts: s.Facts, nodes: newNodeIndex(s.Nodes), stored: make(map[*Pod]*podInfo, len(s.Pods)), namespaces: map[string]*podIndex{}}
+func NewCluster(s *Snapshot, capacity Capacity) *Cluster {
+	c := &Cluster{
+		facts: s.Facts, capacity: capacity, nodes: newNodeIndex(s.Nodes), pods: podIndex{namespaces: s.Namespaces, shelves: map[string]*shelf{}},
+		stored: make(map[*Pod]*podInfo, len(s.Pods)), requests: map[*Resource][]request{}, free: map[corev1.ResourceName][]int64{},
+		terms: decoded[corev1.PodAffinityTerm]{}, spreads: decoded[corev1.TopologySpreadConstraint]{},
+		podsOn: make([][]*podInfo, len(s.Nodes)), removed: make([]bool, len(s.Nodes)), domainsLeft: map[countedDomains]int{},
+	}
 	for _, pod := range s.Pods {
-		c.stored[pod] = &podInfo{Pod: pod, labels: pod.Labels, node: c.nodes.find(pod.Node)}
-		c.podsIn(pod.Object.Namespace).add(c.stored[pod])
+		c.stored[pod] = &podInfo{Pod: pod, labels: pod.Labels, place: nowhere, requests: c.requestsOf(pod)}
+		c.pods.add(c.stored[pod])
+	}
+	// Only now is it known which labels are rare.
+	for _, pod := range c.pods.all {
+		for _, term := range pod.repels {
+			c.repel(pod, c.pods.group(term.podSelector), term.topologyKey)
+		}
+		c.put(pod, place{node: c.nodes.find(pod.Node)})
 	}
 	return c
 }
 
-func (c *Cluster) podsIn(namespace string) *podIndex {
-	if c.namespaces[namespace] == nil {
-		c.namespaces[namespace] = newPodIndex()
-	}
-	return c.namespaces[namespace]
+// repel makes a pod keep a group's members out of its domain. It must be on no node yet.
+func (c *Cluster) repel(pod *podInfo, g *group, topologyKey string) {
+	t, _ := tallyIn(&g.repellers, c.nodes.topology(topologyKey), nil)
+	pod.repelling = append(pod.repelling, t)
 }
 
-// Checkpoint returns a function that takes back every later move.
+// Checkpoint returns a function that takes back every later change.
 func (c *Cluster) Checkpoint() (restore func()) {
-	length := len(c.journal)
+	moves, removals := len(c.moves), len(c.removals)
 	return func() {
-		for _, m := range slices.Backward(c.journal[length:]) {
-			m.apply()
+		for _, m := range slices.Backward(c.moves[moves:]) {
+			c.put(m.pod, m.from)
 		}
-		c.journal = c.journal[:length]
+		for _, node := range c.removals[removals:] {
+			c.removed[node] = false
+			clear(c.domainsLeft)
+		}
+		c.moves, c.removals = c.moves[:moves], c.removals[:removals]
 	}
 }
 
-// move puts a pod on a node, or on noNode.
-func (c *Cluster) move(pod *podInfo, node int) {
-	c.journal = append(c.journal, move{pod, pod.node})
-	move{pod, node}.apply()
+func (c *Cluster) move(pod *podInfo, to place) {
+	c.moves = append(c.moves, move{pod, pod.place})
+	c.put(pod, to)
 }
 
-func (m move) apply() {
-	for _, g := range m.pod.groups {
+func (c *Cluster) put(pod *podInfo, to place) {
+	if pod.node != noNode {
+		pod.count(-1)
+		c.podsOn[pod.node] = slices.DeleteFunc(c.podsOn[pod.node], func(other *podInfo) bool { return other == pod })
+	}
+	if pod.place = to; pod.node != noNode {
+		pod.count(1)
+		c.podsOn[pod.node] = append(c.podsOn[pod.node], pod)
+	}
+}
+
+func (p *podInfo) count(sign int32) {
+	for _, g := range p.groups {
 		for _, t := range g.tallies {
-			t.add(m.pod.node, -1)
-			t.add(m.node, 1)
+			t.add(p, sign)
 		}
 	}
-	m.pod.node = m.node
+	for _, t := range p.repelling {
+		t.add(p, sign)
+	}
+	for _, r := range p.requests {
+		if !p.added {
+			r.free[p.node] -= int64(sign) * r.Amount
+		}
+	}
 }
 
-// Replacement is a pod as it would be made again. It starts on no node.
-type Replacement struct {
-	podInfo
-	// Strategy says when the pod that it replaces goes.
-	Strategy Strategy
-	items    scheduling.Items
-	fit      *nodeFit
-	// usable passes fit and the pod's volumes.
-	usable *nodeSet
-	// volumes holds the node affinity of those that are bound.
-	volumes []Obstacle
-	// constraints are compiled when it first looks for a node.
-	constraints []constraint
-	compiled    bool
-}
-
-// NewReplacement returns a pod's replacement, with these labels and scheduling fields.
-func (c *Cluster) NewReplacement(ctx context.Context, pod *Pod, labels kube.Labels, items scheduling.Items) (*Replacement, error) {
-	r := &Replacement{podInfo: podInfo{Pod: pod, labels: labels, node: noNode}, items: items, fit: c.nodes.fitOf(items)}
-	r.usable = r.fit.usable
-	for _, claim := range pod.Template().Spec.Claims {
-		volume, err := c.facts.Volume(ctx, pod.Object.Namespace, claim)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", pod.Ref(), err)
-		} else if volume == nil {
+// RemoveNodes deletes the named nodes and their pods, and returns those pods.
+func (c *Cluster) RemoveNodes(names ...string) (pods []*Pod) {
+	for _, name := range names {
+		node := c.nodes.find(name)
+		if node == noNode || c.removed[node] {
 			continue
 		}
-		reach := Obstacle{Cause: Volume, Name: claim}
-		for _, term := range scheduling.TermsOf(volume.Terms) {
-			reach.Items = append(reach.Items, term.Item())
+		c.removed[node], c.removals = true, append(c.removals, node)
+		for _, pod := range slices.Clone(c.podsOn[node]) {
+			c.move(pod, nowhere)
+			pods = append(pods, pod.Pod)
 		}
-		r.volumes, r.usable = append(r.volumes, reach), c.nodes.both(r.usable, c.nodes.fitOf(reach.Items).selected)
 	}
-	return r, nil
+	clear(c.domainsLeft)
+	return pods
 }
 
-// Eligible reports whether some node would take the pod if no other pod were in its way.
-func (r *Replacement) Eligible() bool { return len(r.usable.members) > 0 }
+type countedDomains struct {
+	*topology
+	counted *nodeSet
+}
 
-// Fits reports whether the scheduler would find the pod a node now.
-func (c *Cluster) Fits(r *Replacement) bool { return c.choose(r, 0) != noNode }
+// domains returns how many a spread counts.
+func (c *Cluster) domains(t *tally) int {
+	span, key := t.span(t.counted), countedDomains{t.topology, t.counted}
+	if len(c.removals) == 0 {
+		return len(span)
+	}
+	left, known := c.domainsLeft[key]
+	if !known {
+		left = len(span)
+		removed := map[int32]int{}
+		for _, node := range c.removals {
+			if domain := t.domainOf[node]; t.counted.has(node) {
+				if removed[domain]++; removed[domain] == span[domain] {
+					left--
+				}
+			}
+		}
+		c.domainsLeft[key] = left
+	}
+	return left
+}

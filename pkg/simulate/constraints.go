@@ -1,10 +1,10 @@
 package simulate
 
 import (
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -20,80 +20,84 @@ type constraint struct {
 	*tally
 	// self is set if the pod matches the selector.
 	self                bool
-	maxSkew, minDomains int
-	// anchor, if set, holds the only nodes that an affinity term allows.
-	anchor *nodeSet
+	maxSkew, minDomains int32
+	// A domain must hold between least and most pods, as prepare last found.
+	least, most int32
 }
 
-// test returns whether a node is allowed, for as long as no pod moves.
-func (c *constraint) test() func(node int) bool {
-	switch c.item.List {
-	case scheduling.AntiRequired:
-		return func(node int) bool { return c.at(node) == 0 }
-	case scheduling.PodRequired:
-		first := c.self && len(c.pods) == 0
-		return func(node int) bool {
-			return c.labelled.has(node) && (first || c.at(node) > 0) && (c.anchor == nil || c.anchor.has(node))
+func (c *constraint) allows(node int) bool {
+	if !c.labelled.has(node) {
+		return c.item.List == scheduling.AntiRequired
+	}
+	pods := c.at(node)
+	return c.least <= pods && pods <= c.most
+}
+
+// prepare works out what a pod's constraints allow, for as long as no pod moves.
+func (c *Cluster) prepare(r *Replacement) {
+	c.compile(r)
+	// A pod that matches its own affinity may be the first of its group, anywhere.
+	first := !slices.ContainsFunc(r.constraints, func(k constraint) bool {
+		return k.item.List == scheduling.PodRequired && (!k.self || k.occupied() > 0)
+	})
+	for i := range r.constraints {
+		switch k := &r.constraints[i]; k.item.List {
+		case scheduling.PodRequired:
+			if k.least, k.most = 1, math.MaxInt32; first {
+				k.least = 0
+			}
+		case scheduling.Spread:
+			// With zones of 2, 1 and 1 and maxSkew 1, a zone may come to hold 2.
+			if k.most = k.maxSkew; k.self {
+				k.most--
+			}
+			k.most += min(math.MaxInt32-k.maxSkew, k.tally.least(max(c.domains(k.tally), int(k.minDomains))))
 		}
-	default:
-		// With zones of 2, 1 and 1 and maxSkew 1, a zone may come to hold 2.
-		limit := c.maxSkew + c.least(c.minDomains)
-		if c.self {
-			limit--
-		}
-		return func(node int) bool { return c.labelled.has(node) && c.at(node) <= limit }
 	}
 }
 
-// compile gives a pod its hard constraints, less the terms that reach into other namespaces.
 func (c *Cluster) compile(r *Replacement) {
 	if r.compiled {
 		return
 	}
-	pods := c.podsIn(r.Object.Namespace)
-	pods.add(&r.podInfo)
-	r.constraints, r.compiled = c.spreadConstraints(r), true
-	add := func(item *scheduling.Item, selector kube.Selector) {
-		counts := pods.group(selector).tally(c.nodes.topology(item.TopologyKey), c.nodes.every)
-		r.constraints = append(r.constraints, constraint{item: item, tally: counts, self: selector.Matches(r.labels)})
+	c.pods.add(&r.podInfo)
+	r.requests, r.constraints, r.compiled = c.requestsOf(r.Pod), c.spreadConstraints(r), true
+	add := func(item *scheduling.Item, g *group) {
+		r.constraints = append(r.constraints, constraint{item: item, tally: g.tally(c.nodes.topology(item.TopologyKey), nil), self: slices.Contains(r.groups, g)})
 	}
-	apart, near := r.items.In(scheduling.AntiRequired), r.items.In(scheduling.PodRequired)
+	near, apart := r.onPods.In(scheduling.PodRequired), r.onPods.In(scheduling.AntiRequired)
+	for i := range near {
+		add(&near[i], c.affinityGroup(r, near))
+	}
 	for i := range apart {
-		if selector, local := r.selectorOf(&apart[i]); local {
-			add(&apart[i], selector)
-		}
-	}
-	// Only a pod that matches every affinity term counts for any of them.
-	var all kube.Selector
-	for i := range near {
-		selector, local := r.selectorOf(&near[i])
-		if !local {
-			return
-		}
-		all = append(all, selector...)
-	}
-	for i := range near {
-		add(&near[i], all)
+		g := c.affinityGroup(r, apart[i:i+1])
+		add(&apart[i], g)
+		c.repel(&r.podInfo, g, apart[i].TopologyKey)
 	}
 }
 
-// selectorOf takes an (anti-)affinity term. It is local if it stays in the pod's namespace.
-func (r *Replacement) selectorOf(item *scheduling.Item) (_ kube.Selector, local bool) {
-	term := decode[corev1.PodAffinityTerm](item)
-	local = term.NamespaceSelector == nil && !slices.ContainsFunc(term.Namespaces, func(name string) bool { return name != r.Object.Namespace })
-	return resolve(term.LabelSelector, r.labels, term.MatchLabelKeys, term.MismatchLabelKeys), local
+// affinityGroup returns the pods that match all of some terms. Only those count for any term of required affinity.
+func (c *Cluster) affinityGroup(r *Replacement, terms scheduling.Items) *group {
+	var all podSelector
+	for i := range terms {
+		term := podTermOf(c.terms.of(&terms[i]), r.Object.Namespace, r.labels)
+		all.labels, all.scopes = append(all.labels, term.labels...), append(all.scopes, term.scopes...)
+	}
+	r.followRevision(all.labels)
+	return c.pods.group(all)
 }
 
-// decode cannot fail: each item came from a typed pod or rule, or from a record
-// that was decoded when it was read.
-func decode[T any](item *scheduling.Item) T {
-	value, _ := rawjson.Decode[T](item.JSON)
-	return value
+func (r *Replacement) followRevision(selector kube.Selector) {
+	for i, req := range selector {
+		if r.revision != nil && req.Key == r.revision.Key && req.Value == r.revision.Value {
+			selector[i].Value = nextRevision
+		}
+	}
 }
 
 func (c *Cluster) spreadConstraints(r *Replacement) []constraint {
 	var constraints []constraint
-	spreads, withAllKeys := r.items.In(scheduling.Spread), c.nodes.every
+	spreads, withAllKeys := r.onPods.In(scheduling.Spread), c.nodes.every
 	for i := range spreads {
 		if item := &spreads[i]; item.Hard {
 			constraints, withAllKeys = append(constraints, constraint{item: item}), c.nodes.both(withAllKeys, c.nodes.topology(item.TopologyKey).labelled)
@@ -101,38 +105,35 @@ func (c *Cluster) spreadConstraints(r *Replacement) []constraint {
 	}
 	for i := range constraints {
 		to, counted := &constraints[i], withAllKeys
-		from := decode[corev1.TopologySpreadConstraint](to.item)
+		from := c.spreads.of(to.item)
 		if ptr.Deref(from.NodeAffinityPolicy, "") != corev1.NodeInclusionPolicyIgnore {
 			counted = c.nodes.both(counted, r.fit.selected)
 		}
 		if ptr.Deref(from.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor {
 			counted = c.nodes.both(counted, r.fit.tolerated)
 		}
-		selector := resolve(from.LabelSelector, r.labels, from.MatchLabelKeys, nil)
-		to.self, to.maxSkew, to.minDomains = selector.Matches(r.labels), int(from.MaxSkew), int(ptr.Deref(from.MinDomains, 0))
+		selector := selectorOf(from.LabelSelector, r.labels, from.MatchLabelKeys, nil)
+		r.followRevision(selector)
+		to.self, to.maxSkew, to.minDomains = selector.Matches(r.labels), from.MaxSkew, ptr.Deref(from.MinDomains, 0)
 		if len(selector) == 0 {
 			selector = noPods // Unlike in a term, an empty selector counts none.
 		}
-		to.tally = c.podsIn(r.Object.Namespace).group(selector).tally(c.nodes.topology(from.TopologyKey), counted)
+		to.tally = c.pods.group(podSelector{selector, []scope{{names: []string{r.Object.Namespace}}}}).tally(c.nodes.topology(from.TopologyKey), counted)
 	}
 	return constraints
 }
 
-// noPods matches none, since no label has an empty key.
-var noPods = kube.Selector{{Op: kube.Equals, Value: "none"}}
+// decoded remembers the last few items in their own type, for the replicas that share them.
+type decoded[T any] map[string]*T
 
-// resolve compiles a selector, and adds what the API server would for its label keys.
-func resolve(from *metav1.LabelSelector, labels kube.Labels, same, other []string) kube.Selector {
-	selector, err := kube.SelectorOf(from)
-	if from == nil || err != nil {
-		return noPods
-	}
-	for _, key := range slices.Concat(same, other) {
-		if r := kube.SameAs(labels, key); labels.Has(key) && slices.Contains(same, key) {
-			selector = append(selector, r)
-		} else if labels.Has(key) {
-			selector = append(selector, r.Not())
+func (d decoded[T]) of(item *scheduling.Item) *T {
+	if d[string(item.JSON)] == nil {
+		if len(d) >= 64 {
+			clear(d)
 		}
+		// Each item came from a typed pod or rule, or from a record that was decoded when it was read.
+		value, _ := rawjson.Decode[T](item.JSON)
+		d[string(item.JSON)] = &value
 	}
-	return selector
+	return d[string(item.JSON)]
 }

@@ -1,21 +1,94 @@
 package simulate
 
 import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-// podInfo is a pod's place in a Cluster.
-type podInfo struct {
-	*Pod
-	// labels take the place of the Pod's.
-	labels kube.Labels
-	node   int
-	groups []*group
+// podSelector matches the pods that have some labels, in a namespace that is in every scope.
+type podSelector struct {
+	labels kube.Selector
+	scopes []scope
 }
 
-// podIndex finds one namespace's pods by a selector, and the selectors that find a pod.
+// scope is the namespaces that are named or, if selects is set, selected.
+type scope struct {
+	names    []string
+	selects  bool
+	selector kube.Selector
+}
+
+// podTerm is a term of required pod affinity or anti-affinity.
+type podTerm struct {
+	podSelector
+	topologyKey string
+}
+
+// podTermOf takes the namespace and the labels of the pod that has the term.
+func podTermOf(from *corev1.PodAffinityTerm, namespace string, labels kube.Labels) podTerm {
+	s := scope{names: from.Namespaces, selects: from.NamespaceSelector != nil}
+	if s.selects {
+		s.selector = selectorOf(from.NamespaceSelector, nil, nil, nil)
+	} else if len(s.names) == 0 {
+		s.names = []string{namespace}
+	}
+	return podTerm{podSelector{selectorOf(from.LabelSelector, labels, from.MatchLabelKeys, from.MismatchLabelKeys), []scope{s}}, from.TopologyKey}
+}
+
+// noPods matches none, since no label has an empty key.
+var noPods = kube.Selector{{Op: kube.Equals, Value: "none"}}
+
+// selectorOf compiles a selector, and adds what the API server would for its label keys.
+func selectorOf(from *metav1.LabelSelector, labels kube.Labels, same, other []string) kube.Selector {
+	selector, err := kube.SelectorOf(from)
+	if from == nil || err != nil {
+		return noPods
+	}
+	for _, key := range slices.Concat(same, other) {
+		if r := kube.SameAs(labels, key); labels.Has(key) && slices.Contains(same, key) {
+			selector = append(selector, r)
+		} else if labels.Has(key) {
+			selector = append(selector, r.Not())
+		}
+	}
+	return selector
+}
+
+// onlyNamespace returns the one namespace that all the scopes name, or "".
+func (s *podSelector) onlyNamespace() string {
+	for _, other := range s.scopes {
+		if other.selects || len(other.names) != 1 || other.names[0] != s.scopes[0].names[0] {
+			return metav1.NamespaceAll
+		}
+	}
+	return s.scopes[0].names[0]
+}
+
+// group is the pods that a selector matches.
+type group struct {
+	podSelector
+	members []*podInfo
+	// tallies count the members. repellers count the pods whose anti-affinity is against them.
+	tallies, repellers []*tally
+}
+
+// podIndex finds the pods that a selector matches, and the selectors that match a pod.
 type podIndex struct {
-	// Both maps have under anyLabel all that no one label is needed for.
+	namespaces map[string]kube.Labels
+	all        []*podInfo
+	// shelves has one for each namespace, and one
+	// under NamespaceAll if a selector looks into several.
+	shelves map[string]*shelf
+}
+
+// shelf files pods under each of their labels, and a group under one that all
+// its pods must have. Under anyLabel are all pods, and the groups that need no one label.
+type shelf struct {
 	pods       map[kube.Label][]*podInfo
 	groups     map[kube.Label][]*group
 	bySelector map[string]*group
@@ -23,101 +96,71 @@ type podIndex struct {
 
 var anyLabel kube.Label
 
-// group is the pods that a selector matches.
-type group struct {
-	selector kube.Selector
-	members  []*podInfo
-	tallies  []*tally
-}
-
-func newPodIndex() *podIndex {
-	return &podIndex{map[kube.Label][]*podInfo{}, map[kube.Label][]*group{}, map[string]*group{}}
+func (x *podIndex) shelf(namespace string) *shelf {
+	s := x.shelves[namespace]
+	if s == nil {
+		s = &shelf{map[kube.Label][]*podInfo{}, map[kube.Label][]*group{}, map[string]*group{}}
+		x.shelves[namespace] = s
+		if namespace == metav1.NamespaceAll {
+			for _, pod := range x.all {
+				x.file(s, pod)
+			}
+		}
+	}
+	return s
 }
 
 // add takes a pod that is on no node yet.
 func (x *podIndex) add(pod *podInfo) {
-	file := func(label kube.Label) {
-		x.pods[label] = append(x.pods[label], pod)
-		for _, g := range x.groups[label] {
-			g.offer(pod)
+	x.file(x.shelf(pod.Object.Namespace), pod)
+	if wide := x.shelves[metav1.NamespaceAll]; wide != nil {
+		x.file(wide, pod)
+	}
+	x.all = append(x.all, pod)
+}
+
+func (x *podIndex) file(s *shelf, pod *podInfo) {
+	under := func(label kube.Label) {
+		s.pods[label] = append(s.pods[label], pod)
+		for _, g := range s.groups[label] {
+			x.offer(g, pod)
 		}
 	}
-	file(anyLabel)
+	under(anyLabel)
 	for _, label := range pod.labels {
-		file(label)
+		under(label)
 	}
 }
 
 // group looks only at the pods with the selector's rarest label.
-func (x *podIndex) group(selector kube.Selector) *group {
-	key := selector.AppendJSON(make([]byte, 0, 256))
-	if g := x.bySelector[string(key)]; g != nil {
+func (x *podIndex) group(selector podSelector) *group {
+	namespace, key := selector.onlyNamespace(), selector.labels.AppendJSON(make([]byte, 0, 256))
+	if namespace == metav1.NamespaceAll {
+		key = fmt.Append(key, selector.scopes)
+	}
+	s := x.shelf(namespace)
+	if g := s.bySelector[string(key)]; g != nil {
 		return g
 	}
-	g, rarest := &group{selector: selector}, anyLabel
-	for _, r := range selector {
-		if label := (kube.Label{Key: r.Key, Value: r.Value}); r.Op == kube.Equals && len(x.pods[label]) <= len(x.pods[rarest]) {
+	g, rarest := &group{podSelector: selector}, anyLabel
+	for _, r := range selector.labels {
+		if label := (kube.Label{Key: r.Key, Value: r.Value}); r.Op == kube.Equals && len(s.pods[label]) <= len(s.pods[rarest]) {
 			rarest = label
 		}
 	}
-	for _, pod := range x.pods[rarest] {
-		g.offer(pod)
+	for _, pod := range s.pods[rarest] {
+		x.offer(g, pod)
 	}
-	x.bySelector[string(key)], x.groups[rarest] = g, append(x.groups[rarest], g)
+	s.bySelector[string(key)], s.groups[rarest] = g, append(s.groups[rarest], g)
 	return g
 }
 
-func (g *group) offer(pod *podInfo) {
-	if g.selector.Matches(pod.labels) {
+func (x *podIndex) offer(g *group, pod *podInfo) {
+	namespace := pod.Object.Namespace
+	outside := func(s scope) bool {
+		return !slices.Contains(s.names, namespace) && (!s.selects || !s.selector.Matches(x.namespaces[namespace]))
+	}
+	if g.labels.Matches(pod.labels) && !slices.ContainsFunc(g.scopes, outside) {
 		g.members, pod.groups = append(g.members, pod), append(pod.groups, g)
 	}
-}
-
-// tally counts a group's pods in each domain of a topology.
-type tally struct {
-	*topology
-	// counted holds the nodes whose pods count.
-	counted *nodeSet
-	// pods has no zero entry.
-	pods map[int]int
-}
-
-func (g *group) tally(over *topology, counted *nodeSet) *tally {
-	for _, t := range g.tallies {
-		if t.topology == over && t.counted == counted {
-			return t
-		}
-	}
-	t := &tally{over, counted, map[int]int{}}
-	for _, pod := range g.members {
-		t.add(pod.node, 1)
-	}
-	g.tallies = append(g.tallies, t)
-	return t
-}
-
-func (t *tally) add(node, pods int) {
-	if !t.counted.has(node) || !t.labelled.has(node) {
-		return
-	}
-	domain := t.domainOf[node]
-	if t.pods[domain] += pods; t.pods[domain] == 0 {
-		delete(t.pods, domain)
-	}
-}
-
-// at returns the number of pods in a node's domain.
-func (t *tally) at(node int) int { return t.pods[t.domainOf[node]] }
-
-// least returns the number of pods in the emptiest domain. With fewer than minDomains it is none.
-func (t *tally) least(minDomains int) (least int) {
-	if len(t.pods) < max(len(t.span(t.counted)), minDomains) {
-		return 0
-	}
-	for _, pods := range t.pods {
-		if least == 0 || pods < least {
-			least = pods
-		}
-	}
-	return least
 }

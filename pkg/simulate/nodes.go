@@ -77,9 +77,13 @@ func (n *nodeIndex) both(a, b *nodeSet) *nodeSet {
 
 // nodeFit is the nodes that some scheduling fields allow, before volumes and other pods.
 type nodeFit struct {
+	// items holds the node selector, the tolerations and the required node affinity.
+	items scheduling.Items
 	// selected pass the node selector and affinity, tolerated the taints,
 	// uncordoned any cordon, and usable all three.
 	selected, tolerated, uncordoned, usable *nodeSet
+	// filters are made for the first pod that needs its obstacles.
+	filters []filter
 }
 
 func (n *nodeIndex) fitOf(items scheduling.Items) *nodeFit {
@@ -98,7 +102,10 @@ func (n *nodeIndex) fitOf(items scheduling.Items) *nodeFit {
 		without := func(reasons scheduling.Misfit) *nodeSet {
 			return n.where(func(node int) bool { return misfits[node]&reasons == 0 })
 		}
-		n.fits[string(key)] = &nodeFit{without(scheduling.Unselected), without(scheduling.Tainted), without(scheduling.Cordoned), without(^scheduling.Misfit(0))}
+		n.fits[string(key)] = &nodeFit{
+			items:    slices.Concat(items.In(scheduling.NodeSelector), items.In(scheduling.Tolerations), items.In(scheduling.NodeRequired)),
+			selected: without(scheduling.Unselected), tolerated: without(scheduling.Tainted), uncordoned: without(scheduling.Cordoned), usable: without(^scheduling.Misfit(0)),
+		}
 	}
 	return n.fits[string(key)]
 }
@@ -109,23 +116,24 @@ const noDomain = -1
 // topology numbers the values of one node label, such as the zones.
 type topology struct {
 	names    []string
-	domainOf []int
+	domainOf []int32
+	key      string
 	labelled *nodeSet
-	spans    map[*nodeSet]map[int]int
+	spans    map[*nodeSet]map[int32]int
 }
 
 func (n *nodeIndex) topology(key string) *topology {
 	if t := n.topologies[key]; t != nil {
 		return t
 	}
-	t, numbers := &topology{spans: map[*nodeSet]map[int]int{}}, map[string]int{}
+	t, numbers := &topology{key: key, spans: map[*nodeSet]map[int32]int{}}, map[string]int32{}
 	t.labelled = n.where(func(node int) bool {
 		name, labelled := n.all[node].Labels.Lookup(key)
 		number, known := numbers[name]
 		if !labelled {
 			number = noDomain
 		} else if !known {
-			number = len(t.names)
+			number = int32(len(t.names))
 			t.names, numbers[name] = append(t.names, name), number
 		}
 		t.domainOf = append(t.domainOf, number)
@@ -136,9 +144,9 @@ func (n *nodeIndex) topology(key string) *topology {
 }
 
 // span counts a set's nodes in each domain that has one.
-func (t *topology) span(nodes *nodeSet) map[int]int {
+func (t *topology) span(nodes *nodeSet) map[int32]int {
 	if t.spans[nodes] == nil {
-		t.spans[nodes] = map[int]int{}
+		t.spans[nodes] = map[int32]int{}
 		for _, node := range nodes.members {
 			if domain := t.domainOf[node]; domain != noDomain {
 				t.spans[nodes][domain]++

@@ -3,14 +3,12 @@ package simulate
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -26,11 +24,27 @@ type Pod struct {
 	// controller would make it again, Object has them only from RestoreLabels.
 	LaterLabels []string
 	Requests    Resources
+	HostPorts   []HostPort
+	// HasAffinity is set if it has required affinity to other pods.
+	HasAffinity bool
 	// Node is where it is bound, if it is.
 	Node                         string
 	Ready, Terminating, Finished bool
 	// Strategy belongs to a template.
 	Strategy Strategy
+	// Waiting is set for a pod that has no node.
+	Waiting *Waiting
+
+	hostNetwork bool
+	// repels holds its required anti-affinity, as the scheduler reads it.
+	repels []podTerm
+}
+
+// Waiting is what a pod's own object says of why it has no node.
+type Waiting struct {
+	Gates []string
+	// Message is the scheduler's last, if it has tried.
+	Message string
 }
 
 // Strategy is the order in which a workload replaces its pods.
@@ -60,23 +74,31 @@ func (r Ref) Compare(other Ref) int {
 }
 
 // PodOf takes a pod or a built-in workload, as Snapshot.Add does.
-func PodOf(stored runtime.Object) (*Pod, error) {
+func PodOf(stored runtime.Object) (*Pod, error) { return new(lastPod).podOf(stored) }
+
+func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	p := &Pod{}
 	var past history
+	var spec *corev1.PodSpec
 	switch o := stored.(type) {
 	case *corev1.Pod:
+		p.readSpec(o)
+		p.readStatus(o)
 		unmergeLabelKeys(o)
 		past = historyOf(o)
-		p.Node, p.LaterLabels, p.Requests = o.Spec.NodeName, past.laterLabels, resourcesOf(resource.PodRequests(o, resource.PodResourcesOptions{}))
-		p.Terminating, p.Finished = o.DeletionTimestamp != nil, o.Status.Phase == corev1.PodSucceeded || o.Status.Phase == corev1.PodFailed
-		p.Ready = slices.ContainsFunc(o.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
+		spec, p.LaterLabels = &o.Spec, past.laterLabels
 	case *appsv1.Deployment:
 		p.Strategy = strategyOf(&o.Spec)
 	case *appsv1.StatefulSet:
 		addFirstClaims(o)
 	}
+	if template := kube.TemplateOf(stored); template != nil {
+		spec = &template.Spec
+		defaultAsPod(spec)
+		p.readSpec(&corev1.Pod{Spec: *spec})
+	}
 	var err error
-	if p.Object, err = kube.ObjectOf(stored); err != nil {
+	if p.Object, err = last.objectOf(stored, spec); err != nil {
 		return nil, err
 	}
 	p.Labels = p.Template().Labels
@@ -86,7 +108,36 @@ func PodOf(stored runtime.Object) (*Pod, error) {
 	if p.HasController() {
 		p.Object.Labels = p.LabelsAtBirth()
 	}
+	last.share(p)
 	return p, nil
+}
+
+func (p *Pod) readSpec(pod *corev1.Pod) {
+	p.Requests, p.HostPorts, p.hostNetwork = requestsOf(pod), hostPortsOf(&pod.Spec), pod.Spec.HostNetwork
+	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
+		p.HasAffinity = len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+	}
+}
+
+func (p *Pod) readStatus(pod *corev1.Pod) {
+	p.Node, p.Terminating = pod.Spec.NodeName, pod.DeletionTimestamp != nil
+	p.Finished = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	if p.Node == "" {
+		p.Waiting = &Waiting{}
+		for _, gate := range pod.Spec.SchedulingGates {
+			p.Waiting.Gates = append(p.Waiting.Gates, gate.Name)
+		}
+	} else if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		for _, term := range a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			p.repels = append(p.repels, podTermOf(&term, pod.Namespace, kube.LabelsOf(pod.Labels)))
+		}
+	}
+	for _, c := range pod.Status.Conditions {
+		p.Ready = p.Ready || c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		if c.Type == corev1.PodScheduled && p.Waiting != nil {
+			p.Waiting.Message = c.Message
+		}
+	}
 }
 
 func strategyOf(spec *appsv1.DeploymentSpec) Strategy {

@@ -3,9 +3,10 @@
 package simulate
 
 import (
-	"bytes"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/engine"
@@ -15,9 +16,18 @@ import (
 // Snapshot is a cluster at one moment. Nothing changes it once it is filled.
 type Snapshot struct {
 	Facts engine.Facts
-	Nodes []Node
-	// Pods leaves out those that have finished. Templates has one for each workload.
+	// Scope is the namespace that reports are about, or empty for all. Pods
+	// elsewhere count only for the room that they take and the pods that they repel or attract.
+	Scope string
+	// ScopeOnly is set if the pods elsewhere could not be read.
+	ScopeOnly bool
+	Nodes     []Node
+	// Namespaces holds the labels of each.
+	Namespaces map[string]kube.Labels
+	// Pods leaves out those that have finished. Templates has one for each workload in scope.
 	Pods, Templates []*Pod
+
+	last lastPod
 }
 
 // Node is a node, and the room that it has for pods.
@@ -33,29 +43,28 @@ func (s *Snapshot) Add(stored runtime.Object) error {
 		s.Nodes = append(s.Nodes, Node{*kube.NodeOf(node), resourcesOf(node.Status.Allocatable)})
 		return nil
 	}
-	switch pod, err := PodOf(stored); {
+	pod, err := s.last.podOf(stored)
+	switch {
 	case err != nil:
-		return err
 	case pod.IsTemplate():
 		s.Templates = append(s.Templates, pod)
-	case !pod.Finished && !pod.Terminating:
-		if len(s.Pods) > 0 {
-			pod.shareWith(s.Pods[len(s.Pods)-1])
-		}
+	case !pod.Finished:
 		s.Pods = append(s.Pods, pod)
 	}
-	return nil
+	return err
 }
 
-// shareWith saves memory, since replicas are listed together.
-func (p *Pod) shareWith(previous *Pod) {
-	share := func(field *[]byte, other []byte) {
-		if bytes.Equal(*field, other) {
-			*field = other
-		}
+// AddNamespace takes a namespace, or its metadata.
+func (s *Snapshot) AddNamespace(namespace metav1.Object) {
+	if s.Namespaces == nil {
+		s.Namespaces = map[string]kube.Labels{}
 	}
-	spec, other := &p.Object.Spec, &previous.Object.Spec
-	share(&spec.Tolerations, other.Tolerations)
-	share(&spec.Affinity, other.Affinity)
-	share(&spec.TopologySpreadConstraints, other.TopologySpreadConstraints)
+	s.Namespaces[namespace.GetName()] = kube.LabelsOf(namespace.GetLabels())
+}
+
+// InScope returns the pods that reports are about, but for those that are terminating, and then the templates.
+func (s *Snapshot) InScope() []*Pod {
+	return slices.DeleteFunc(slices.Concat(s.Pods, s.Templates), func(pod *Pod) bool {
+		return pod.Terminating || s.Scope != "" && pod.Object.Namespace != s.Scope
+	})
 }

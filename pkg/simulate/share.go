@@ -1,0 +1,82 @@
+package simulate
+
+import (
+	"reflect"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
+
+// lastPod lets a pod share what it has in common with the one before it, since
+// replicas are listed together. The zero value is ready for use.
+type lastPod struct {
+	pod *Pod
+	// tolerations, affinity and spread are those fields as protobuf, which is far quicker to write than JSON.
+	tolerations, affinity, spread string
+}
+
+// objectOf is kube.ObjectOf, but writes only the scheduling fields that differ from the last pod's.
+func (last *lastPod) objectOf(stored runtime.Object, spec *corev1.PodSpec) (*kube.Object, error) {
+	if spec == nil {
+		return kube.ObjectOf(stored)
+	}
+	repeats := func(known *string, field *corev1.PodSpec) bool {
+		encoded, err := field.Marshal()
+		if err == nil && string(encoded) == *known {
+			return true
+		}
+		*known = string(encoded)
+		return false
+	}
+	var shared kube.Spec
+	if repeats(&last.tolerations, &corev1.PodSpec{Tolerations: spec.Tolerations}) {
+		spec.Tolerations, shared.Tolerations = nil, last.pod.Template().Spec.Tolerations
+	}
+	if repeats(&last.affinity, &corev1.PodSpec{Affinity: spec.Affinity}) {
+		spec.Affinity, shared.Affinity = nil, last.pod.Template().Spec.Affinity
+	}
+	if repeats(&last.spread, &corev1.PodSpec{TopologySpreadConstraints: spec.TopologySpreadConstraints}) {
+		spec.TopologySpreadConstraints, shared.TopologySpreadConstraints = nil, last.pod.Template().Spec.TopologySpreadConstraints
+	}
+	object, err := kube.ObjectOf(stored)
+	if err != nil {
+		return nil, err
+	}
+	restore := func(field *[]byte, value []byte) {
+		if value != nil {
+			*field = value
+		}
+	}
+	pod, _ := object.Pod()
+	restore(&pod.Spec.Tolerations, shared.Tolerations)
+	restore(&pod.Spec.Affinity, shared.Affinity)
+	restore(&pod.Spec.TopologySpreadConstraints, shared.TopologySpreadConstraints)
+	return object, nil
+}
+
+func (last *lastPod) share(p *Pod) {
+	previous := last.pod
+	if last.pod = p; previous == nil {
+		return
+	}
+	shareIfEqual(&p.Requests, previous.Requests)
+	shareIfEqual(&p.Labels, previous.Labels)
+	shareIfEqual(&p.Object.Labels, p.Labels)
+	shareIfEqual(&p.Object.Annotations, previous.Object.Annotations)
+	shareIfEqual(&p.Object.Spec.NodeSelector, previous.Object.Spec.NodeSelector)
+	if p.Object.Controller == previous.Object.Controller {
+		p.Object.Controller = previous.Object.Controller
+	}
+	if p.repels != nil && reflect.DeepEqual(p.repels, previous.repels) {
+		p.repels = previous.repels
+	}
+}
+
+func shareIfEqual[S ~[]E, E comparable](s *S, other S) {
+	if slices.Equal(*s, other) {
+		*s = other
+	}
+}
