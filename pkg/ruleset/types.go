@@ -153,4 +153,16 @@ type Application struct {
 type Role struct {
 	Name     string                `json:"name"`
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// Votes says that the role's peers need a majority.
+	Votes bool `json:"votes,omitempty"`
+	// Primary is set if one of the role's peers leads the others.
+	Primary *Primary `json:"primary,omitempty"`
+}
+
+// Primary tells which of a role's pods leads, and how to move that duty.
+type Primary struct {
+	// Selector is nil if only the application knows.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// Switchover is shown to people, with {namespace}, {instance} and {pod} filled in.
+	Switchover string `json:"switchover,omitempty"`
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -147,5 +149,21 @@ func (v *validator) application(app *Application, at *path) {
 		if isEmptySelector(role.Selector) && i < len(app.Roles)-1 {
 			v.invalid(at.field("selector"), "is missing, so this role hides those after it; add one, or move the role last")
 		}
+		if role.Primary != nil {
+			v.primary(role.Primary, at.field("primary"))
+		}
+	}
+}
+
+// maxSwitchover is room for a long command.
+const maxSwitchover = 512
+
+func (v *validator) primary(primary *Primary, at *path) {
+	if primary.Selector != nil && isEmptySelector(primary.Selector) {
+		v.invalid(at.field("selector"), "must name a label, or every pod would be the primary; leave it out if no label tells")
+	}
+	v.selector(primary.Selector, at.field("selector"))
+	if text := primary.Switchover; utf8.RuneCountInString(text) > maxSwitchover || strings.ContainsFunc(text, unicode.IsControl) {
+		v.invalid(at.field("switchover"), "must be one line of at most 512 characters; fold a long one with >-")
 	}
 }

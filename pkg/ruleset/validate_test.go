@@ -124,12 +124,14 @@ func TestPodTermErrors(t *testing.T) {
 func TestApplicationErrors(t *testing.T) {
 	const base = "application: a, selector: {matchLabels: {a: b}}"
 	for body, want := range map[string]string{
-		"application: a":                            "selector: must name a label",
-		"application: a, selector: {}":              "selector: must name a label",
-		"selector: {matchLabels: {a: b}}":           "application: is required",
-		base + ", roleLabel: a, roles: [{name: b}]": "roleLabel: cannot be used with roles",
-		base + ", roles: [{name: a}, {name: b}]":    "roles[0].selector: is missing, so this role hides those after it",
-		base + ", groupLabels: [a b]":               `groupLabels[0]: "a b" is not a label key`,
+		"application: a":                                             "selector: must name a label",
+		"application: a, selector: {}":                               "selector: must name a label",
+		"selector: {matchLabels: {a: b}}":                            "application: is required",
+		base + ", roleLabel: a, roles: [{name: b}]":                  "roleLabel: cannot be used with roles",
+		base + ", roles: [{name: a}, {name: b}]":                     "roles[0].selector: is missing, so this role hides those after it",
+		base + ", roles: [{name: a, primary: {selector: {}}}]":       "roles[0].primary.selector: must name a label",
+		base + `, roles: [{name: a, primary: {switchover: "a\nb"}}]`: "roles[0].primary.switchover: must be one line",
+		base + ", groupLabels: [a b]":                                `groupLabels[0]: "a b" is not a label key`,
 	} {
 		assertOneError(t, "applications: [{"+body+"}]", "applications[0].", want)
 	}

@@ -20,6 +20,7 @@ import (
 var prefixes = strings.NewReplacer(
 	"k8s/", "app.kubernetes.io/", "pgo/", "postgres-operator.crunchydata.com/", "ch/", "clickhouse.altinity.com/",
 	"es/", "elasticsearch.k8s.elastic.co/", "capi/", "cluster.x-k8s.io/", "failover/", "redisfailovers.databases.spotahome.com/",
+	"sz/", "strimzi.io/",
 )
 
 // recognition is a pod's labels, its "application/instance/role", and its peers.
@@ -38,22 +39,26 @@ var builtInCases = []recognition{
 	{"cnpg.io/cluster=a,cnpg.io/jobRole=other", "postgres/a/database", "cnpg.io/cluster=a,cnpg.io/jobRole"},
 	{"cnpg.io/cluster=a,cnpg.io/podRole=pooler,cnpg.io/poolerName=p", "postgres/a/pooler", "cnpg.io/cluster=a,cnpg.io/podRole=pooler,cnpg.io/poolerName=p"},
 	{"cnpg.io/cluster=a", "postgres/a/", "cnpg.io/cluster=a,!cnpg.io/jobRole,cnpg.io/podRole!=instance,cnpg.io/podRole!=pooler"},
-	{"pgo/cluster=a,pgo/data=postgres,pgo/instance-set=s,pgo/instance=s-x,pgo/role=master", "postgres/a/database", "pgo/cluster=a,pgo/data=postgres,pgo/instance-set=s"},
+	{"pgo/cluster=a,pgo/data=postgres,pgo/instance-set=s,pgo/instance=s-x,pgo/role=master", "postgres/a/database", "pgo/cluster=a,pgo/data=postgres"},
+	{"pgo/cluster=a,pgo/pgbackrest-restore=,pgo/startup-instance=s-x", "postgres/a/database", "pgo/cluster=a,pgo/pgbackrest-restore"},
+	{"pgo/cluster=a,pgo/role=pgupgrade", "postgres/a/database", "pgo/cluster=a,pgo/role in (pgupgrade,removedata)"},
+	{"pgo/cluster=a,pgo/move-job=", "postgres/a/database", "pgo/cluster=a,pgo/move-job"},
 	{"pgo/cluster=a,pgo/role=pgbouncer", "postgres/a/pooler", "pgo/cluster=a,pgo/role=pgbouncer"},
 	{"pgo/cluster=a,pgo/data=pgbackrest", "postgres/a/backup", "pgo/cluster=a,pgo/data=pgbackrest"},
 	{"pgo/cluster=a,pgo/pgbackrest-backup=manual", "postgres/a/backup", "pgo/cluster=a,pgo/pgbackrest-backup"},
 	{"k8s/part-of=redis-failover,failover/name=a,k8s/component=redis,redisfailovers-role=slave", "redis/a/database", "k8s/component=redis,failover/name=a"},
 	{"k8s/part-of=redis-failover,failover/name=a,k8s/component=sentinel", "redis/a/sentinel", "k8s/component=sentinel,failover/name=a"},
 	{"redis_setup_type=cluster,cluster=a,app=a-leader,role=leader", "redis/a/database", "cluster=a,redis_setup_type,role!=sentinel"},
+	{"redis_setup_type=cluster,app=a-leader,role=leader", "redis/a-leader/database", "app=a-leader,redis_setup_type,role!=sentinel"},
 	{"redis_setup_type=replication,app=a,role=replication,redis-role=master", "redis/a/database", "app=a,redis_setup_type,role!=sentinel"},
 	{"redis_setup_type=sentinel,app=a,role=sentinel", "redis/a/sentinel", "app=a,redis_setup_type,role=sentinel"},
 	{
 		"k8s/part-of=percona-server-mongodb,k8s/instance=a,k8s/component=hidden,k8s/replset=rs0", "mongodb/a/database",
-		"k8s/component in (arbiter,hidden,mongod,nonVoting),k8s/instance=a,k8s/replset=rs0",
+		"k8s/component=hidden,k8s/instance=a,k8s/replset=rs0",
 	},
 	{
 		"k8s/part-of=percona-server-mongodb,k8s/instance=a,k8s/component=arbiter,k8s/replset=rs0", "mongodb/a/arbiter",
-		"k8s/component in (arbiter,hidden,mongod,nonVoting),k8s/instance=a,k8s/replset=rs0",
+		"k8s/component in (arbiter,mongod),k8s/instance=a,k8s/replset=rs0",
 	},
 	{"k8s/part-of=percona-server-mongodb,k8s/instance=a,k8s/component=cfg,k8s/replset=cfg", "mongodb/a/config", "k8s/component=cfg,k8s/instance=a,k8s/replset=cfg"},
 	{"k8s/part-of=percona-server-mongodb,k8s/instance=a,k8s/component=mongos", "mongodb/a/router", "k8s/component=mongos,k8s/instance=a"},
@@ -63,29 +68,45 @@ var builtInCases = []recognition{
 	},
 	{"kamaji.clastix.io/name=a,component.kamaji.clastix.io/datastore=hash", "kubernetes/a/control-plane", "kamaji.clastix.io/name=a"},
 	{"kubevirt.io=virt-launcher,vm.kubevirt.io/name=a,kubevirt.io/created-by=u", "virtual-machine/a/vm", "kubevirt.io=virt-launcher,vm.kubevirt.io/name=a"},
-	{"strimzi.io/cluster=a,strimzi.io/component-type=kafka,strimzi.io/pool-name=p,strimzi.io/pod-name=x", "kafka/a/broker", "strimzi.io/cluster=a,strimzi.io/component-type=kafka"},
+	{"kubevirt.io=virt-launcher,vmi.kubevirt.io/id=a,vm.kubevirt.io/name=host", "virtual-machine/a/vm", "kubevirt.io=virt-launcher,vmi.kubevirt.io/id=a"},
+	{"sz/cluster=a,sz/component-type=kafka,sz/pool-name=p,sz/pod-name=x", "kafka/a/broker", "sz/broker-role!=false,sz/cluster=a,sz/component-type=kafka"},
+	{"sz/cluster=a,sz/component-type=kafka,sz/broker-role=true,sz/controller-role=true", "kafka/a/broker", "sz/broker-role!=false,sz/cluster=a,sz/component-type=kafka"},
+	{"sz/cluster=a,sz/component-type=kafka,sz/broker-role=false,sz/controller-role=true", "kafka/a/controller", "sz/broker-role=false,sz/cluster=a,sz/component-type=kafka"},
+	{"sz/cluster=a,sz/component-type=kafka-connect", "kafka/a/kafka-connect", "sz/cluster=a,sz/component-type=kafka-connect"},
 	{"strimzi.io/cluster=a,strimzi.io/component-type=entity-operator", "kafka/a/entity-operator", "strimzi.io/cluster=a,strimzi.io/component-type=entity-operator"},
 	{"ch/app=chop,ch/chi=a,ch/cluster=c,ch/shard=0,ch/replica=1,ch/ready=yes", "clickhouse/a/database", "ch/chi=a,ch/cluster=c,ch/shard=0"},
 	{"clickhouse-keeper.altinity.com/app=chop,clickhouse-keeper.altinity.com/chk=a", "clickhouse/a/keeper", "clickhouse-keeper.altinity.com/chk=a"},
-	{"k8s/name=mariadb,k8s/instance=a,k8s.mariadb.com/role=primary", "mariadb/a/database", "k8s/instance=a,k8s/name=mariadb"},
-	{"k8s/name=mariadb", "mariadb//database", "!k8s/instance,k8s/name=mariadb"},
-	{"k8s/part-of=rabbitmq,k8s/name=a,k8s/component=rabbitmq", "rabbitmq/a/broker", "k8s/name=a,k8s/part-of=rabbitmq"},
+	{"k8s/name=mariadb,k8s/instance=a,k8s.mariadb.com/role=primary", "mariadb/a/database", "k8s/component notin (primary,secondary),k8s/instance=a,k8s/name=mariadb"},
+	{"k8s/name=mariadb", "mariadb//database", "k8s/component notin (primary,secondary),!k8s/instance,k8s/name=mariadb"},
+	{"k8s/part-of=rabbitmq,k8s/name=a,k8s/component=rabbitmq", "rabbitmq/a/broker", "k8s/component=rabbitmq,k8s/name=a,k8s/part-of=rabbitmq"},
 	{"common.k8s.elastic.co/type=elasticsearch,es/cluster-name=a,es/statefulset-name=s,es/version=9", "elasticsearch/a/database", "es/cluster-name=a,es/statefulset-name=s"},
 	{"opensearch.org/opensearch-cluster=a,opensearch.org/opensearch-nodepool=p", "opensearch/a/database", "opensearch.org/opensearch-cluster=a,opensearch.org/opensearch-nodepool=p"},
 	{"opster.io/opensearch-cluster=a,opster.io/opensearch-nodepool=p", "opensearch/a/database", "opster.io/opensearch-cluster=a,opster.io/opensearch-nodepool=p"},
 	{"opster.io/opensearch-cluster=a", "opensearch/a/bootstrap", "opster.io/opensearch-cluster=a,!opster.io/opensearch-nodepool"},
-	{"k8s/managed-by=etcd-operator,etcd-operator.cozystack.io/cluster=a,k8s/component=a-x7", "etcd/a/database", "etcd-operator.cozystack.io/cluster=a"},
+	{"k8s/managed-by=etcd-operator,etcd-operator.cozystack.io/cluster=a,k8s/component=a-x7", "etcd/a/database", "k8s/managed-by=etcd-operator,etcd-operator.cozystack.io/cluster=a"},
 	{
 		"foundationdb.org/fdb-cluster-name=a,foundationdb.org/fdb-process-class=log,foundationdb.org/fdb-process-group-id=log-1", "foundationdb/a/log",
 		"foundationdb.org/fdb-cluster-name=a,foundationdb.org/fdb-process-class=log",
 	},
 }
 
+func labelsOf(t *testing.T, text string) kube.Labels {
+	t.Helper()
+	set, err := labels.ConvertSelectorToLabelsMap(prefixes.Replace(text))
+	require.NoError(t, err)
+	return kube.LabelsOf(set)
+}
+
+func newCatalog(t *testing.T, applications ...ruleset.Application) *Catalog {
+	t.Helper()
+	catalog, err := New(applications)
+	require.NoError(t, err)
+	return catalog
+}
+
 func (c recognition) check(t *testing.T, catalog *Catalog) Pod {
 	t.Helper()
-	set, err := labels.ConvertSelectorToLabelsMap(prefixes.Replace(c.labels))
-	require.NoError(t, err)
-	pod := catalog.Recognise(kube.LabelsOf(set))
+	pod := catalog.Recognise(labelsOf(t, c.labels))
 	assert.Equal(t, c.identity, pod.Application+"/"+pod.Instance+"/"+pod.Role, c.labels)
 
 	var peers []string
@@ -99,8 +120,7 @@ func (c recognition) check(t *testing.T, catalog *Catalog) Pod {
 }
 
 func TestBuiltIn(t *testing.T) {
-	catalog, err := New(nil)
-	require.NoError(t, err)
+	catalog := newCatalog(t)
 	tested := map[string]bool{}
 	for _, c := range builtInCases {
 		pod := c.check(t, catalog)
@@ -113,14 +133,18 @@ func TestBuiltIn(t *testing.T) {
 }
 
 func TestGeneric(t *testing.T) {
-	catalog, err := New(nil)
-	require.NoError(t, err)
+	catalog := newCatalog(t)
 	for _, c := range []recognition{
 		{"k8s/name=kusion,k8s/instance=k,k8s/component=mysql,app=other,helm.sh/chart=c", "kusion/k/mysql", "k8s/component=mysql,k8s/instance=k,k8s/name=kusion"},
 		{"k8s/instance=k,job-name=hook", "/k/", "!app,!k8s/component,k8s/instance=k,!k8s/name,!component,!k8s-app"},
 		{"k8s-app=dns,release=r,k8s/component=c", "dns/r/c", "!app,k8s/component=c,!k8s/instance,!k8s/name,k8s-app=dns,release=r"},
 		{"tier=web,team=red,pod-template-hash=h,batch.kubernetes.io/job-name=j,k8s/version=1", "//", "team=red,tier=web"},
 		{"controller-uid=u", "//", ""},
+		{"k8s/name=mariadb,k8s/instance=a,k8s/component=secondary", "mariadb/a/secondary", "k8s/component=secondary,k8s/instance=a,k8s/name=mariadb"},
+		{
+			"k8s/part-of=rabbitmq,k8s/name=operator,k8s/component=rabbitmq-operator", "operator//rabbitmq-operator",
+			"k8s/component=rabbitmq-operator,!k8s/instance,k8s/name=operator,!release",
+		},
 	} {
 		c.check(t, catalog)
 	}
@@ -157,7 +181,9 @@ func TestDocsListEveryEntry(t *testing.T) {
 	for _, e := range builtIn() {
 		var roles, objects []string
 		for _, r := range e.Roles {
-			roles = append(roles, "`"+r.Name+"`")
+			if name := "`" + r.Name + "`"; !slices.Contains(roles, name) {
+				roles = append(roles, name)
+			}
 		}
 		if e.RoleLabel != "" {
 			roles = append(roles, "the value of `"+e.RoleLabel+"`")
@@ -166,7 +192,7 @@ func TestDocsListEveryEntry(t *testing.T) {
 			objects = append(objects, "`"+object.String()+"`")
 		}
 		fmt.Fprintf(&table, "| `%s` | %s | %s | `%s` | %s |\n",
-			e.Application, e.Operator, strings.Join(slices.Compact(roles), ", "), e.InstanceLabel, cmp.Or(strings.Join(objects, ", "), "none"))
+			e.Application, e.Operator, strings.Join(roles, ", "), e.InstanceLabel, cmp.Or(strings.Join(objects, ", "), "none"))
 	}
 	page, err := os.ReadFile("../../../docs/applications.md")
 	require.NoError(t, err)

@@ -29,6 +29,7 @@ type entry struct {
 	Peers         selector   `json:"peers"`
 	TwinLabel     string     `json:"twinLabel"`
 	Objects       []resource `json:"objects"`
+	Needs         needs      `json:"needs"`
 
 	Reconciled         bool `json:"reconciled"`
 	SelectorAsAffinity bool `json:"selectorAsAffinity"`
@@ -42,6 +43,8 @@ type role struct {
 	Selector   selector `json:"selector"`
 	Peers      selector `json:"peers"`
 	LeaveAlone bool     `json:"leaveAlone"`
+	Votes      bool     `json:"votes"`
+	Primary    *primary `json:"primary"`
 }
 
 type selector struct{ kube.Selector }
@@ -91,7 +94,11 @@ func entryOf(application *ruleset.Application) (entry, error) {
 		if err != nil {
 			return entry{}, err
 		}
-		e.Roles = append(e.Roles, role{Name: r.Name, Selector: selector{members}})
+		leader, err := primaryOf(r.Primary)
+		if err != nil {
+			return entry{}, err
+		}
+		e.Roles = append(e.Roles, role{Name: r.Name, Selector: selector{members}, Votes: r.Votes, Primary: leader})
 	}
 	return e, nil
 }

@@ -74,7 +74,9 @@ applications:
     instanceLabel: acme.io/cluster
     roles:
       - {name: pooler, selector: {matchLabels: {tier: proxy}}}
-      - {name: database}
+      - name: database
+        votes: true
+        primary: {selector: {matchLabels: {acme.io/leader: "true"}}, switchover: "acmectl switchover {instance}"}
     groupLabels: [acme.io/shard]
     reconciled: true
   - application: queue

@@ -13,6 +13,7 @@
 - opensearchclusters.opensearch.opster.io
 - opensearchclusters.opensearch.org
 - postgresclusters.postgres-operator.crunchydata.com
+- postgresclusters.upstream.pgv2.percona.com
 - clusters.postgresql.cnpg.io
 - perconaservermongodbs.psmdb.percona.com
 - rabbitmqclusters.rabbitmq.com
