@@ -23,6 +23,15 @@ var (
 	server  *berth.Server
 )
 
+// customResources, by kind, are installed before Berth starts, so that no test waits for it to notice them.
+var customResources = map[string]schema.GroupVersionResource{
+	"HelmRelease":     {Group: "helm.toolkit.fluxcd.io", Version: "v2", Resource: "helmreleases"},
+	"MariaDB":         {Group: "k8s.mariadb.com", Version: "v1alpha1", Resource: "mariadbs"},
+	"PhysicalBackup":  {Group: "k8s.mariadb.com", Version: "v1alpha1", Resource: "physicalbackups"},
+	"RabbitmqCluster": {Group: "rabbitmq.com", Version: "v1beta1", Resource: "rabbitmqclusters"},
+	"RayCluster":      {Group: "ray.io", Version: "v1", Resource: "rayclusters"},
+}
+
 func TestMain(m *testing.M) {
 	if err := run(context.Background(), m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -38,7 +47,10 @@ func run(ctx context.Context, m *testing.M) (err error) {
 	if _, err := berth.Binary(); err != nil {
 		return err
 	}
-	cluster, err = controlplane.Start(ctx, controlplane.Options{APIServerArgs: []string{"--enable-admission-plugins=PodNodeSelector"}})
+	cluster, err = controlplane.Start(ctx, controlplane.Options{APIServerArgs: []string{
+		// Not the usual 300, so that nothing can rest on that number.
+		"--default-not-ready-toleration-seconds=60", "--default-unreachable-toleration-seconds=60",
+	}})
 	if err != nil {
 		return err
 	}
@@ -51,9 +63,10 @@ func run(ctx context.Context, m *testing.M) (err error) {
 	if err := cluster.AddNodes(ctx, nodes...); err != nil {
 		return err
 	}
-	helmReleases := schema.GroupVersionResource{Group: "helm.toolkit.fluxcd.io", Version: "v2", Resource: "helmreleases"}
-	if err := cluster.InstallCRD(ctx, helmReleases, "HelmRelease"); err != nil {
-		return err
+	for kind, resource := range customResources {
+		if err := cluster.InstallCRD(ctx, resource, kind); err != nil {
+			return err
+		}
 	}
 
 	if server, err = berth.Serve(ctx, cluster, "--cozystack"); err != nil {

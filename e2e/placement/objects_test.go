@@ -9,9 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 )
@@ -62,10 +64,47 @@ func newClaim(name, class string) *corev1.PersistentVolumeClaim {
 	}
 }
 
+// newJob runs that many copies of a pod at once.
+func newJob(name string, pods int32, pod *corev1.Pod) *batchv1.Job {
+	template := corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec}
+	template.Spec.RestartPolicy = corev1.RestartPolicyNever
+	return &batchv1.Job{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       batchv1.JobSpec{Parallelism: &pods, Template: template},
+	}
+}
+
+// podWith returns a pod labelled app=APP, with more of its spec given as the body of a YAML mapping.
+func (s scenario) podWith(name, app, spec string) *corev1.Pod {
+	s.Helper()
+	pod := newPod(name, app, nil)
+	require.NoError(s, yaml.UnmarshalStrict([]byte("{"+s.expand(spec)+"}"), &pod.Spec))
+	return pod
+}
+
+// nodeAffinity is the YAML of required node affinity with one term.
+func nodeAffinity(term string) string {
+	return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{" + term + "}]}}}"
+}
+
+// in is the YAML of a term that requires a node label to have one of the values.
+func in(key, values string) string {
+	return "matchExpressions: [{key: " + key + ", operator: In, values: [" + values + "]}]"
+}
+
+// mounts is the YAML of a pod's one volume.
+func mounts(claim string) string {
+	return "volumes: [{name: data, persistentVolumeClaim: {claimName: " + claim + "}}]"
+}
+
 // lure makes a pod prefer nodes with that label, so that the scheduler would not obey Berth by chance.
 func lure(pod *corev1.Pod, key, value string) *corev1.Pod {
 	if pod.Spec.Affinity == nil {
-		pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{}}
+		pod.Spec.Affinity = &corev1.Affinity{}
+	}
+	if pod.Spec.Affinity.NodeAffinity == nil {
+		pod.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{}
 	}
 	preferred := &pod.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
 	*preferred = append(*preferred, corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{
@@ -84,6 +123,19 @@ func shrink(nodes []*corev1.Node) {
 
 func requestCores(spec *corev1.PodSpec, cores string) {
 	spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cores)}
+}
+
+const gpu = "nvidia.com/gpu"
+
+func withGPUs(nodes []*corev1.Node) []*corev1.Node {
+	for _, node := range nodes {
+		node.Status.Capacity[gpu], node.Status.Allocatable[gpu] = resource.MustParse("8"), resource.MustParse("8")
+	}
+	return nodes
+}
+
+func requestGPU(spec *corev1.PodSpec) {
+	spec.Containers[0].Resources.Limits = corev1.ResourceList{gpu: resource.MustParse("1")}
 }
 
 func taint(key string) []corev1.Taint {

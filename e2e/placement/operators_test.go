@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -70,11 +69,7 @@ func cnpgPod(t *testing.T, review, instance string) *corev1.Pod {
 // runJob applies a Job and waits for it to succeed.
 func (s scenario) runJob(name string, pod *corev1.Pod) {
 	s.Helper()
-	s.create(&batchv1.Job{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "batch/v1", Kind: "Job"},
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec:       batchv1.JobSpec{Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: pod.Spec}},
-	})
+	s.create(newJob(name, 1, pod))
 	s.bound("job-name="+name, 1)
 	s.eventually(func(ctx context.Context) error {
 		job, err := cluster.Client.BatchV1().Jobs(s.ns).Get(ctx, name, metav1.GetOptions{})

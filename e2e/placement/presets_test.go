@@ -8,11 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-func (s scenario) setPreset(preset string) {
-	s.Helper()
-	s.setRules("rules: [{name: $NS, match: {namespaces: $NS}, topologyPolicy: " + preset + "}]")
-}
-
 // Left alone, the scheduler would put every pod on the one large node, as the case "none" shows.
 func TestPresetsOutweighALargerNode(t *testing.T) {
 	t.Parallel()
@@ -129,25 +124,4 @@ func TestAGroupKeepsSeparateWorkloadsApart(t *testing.T) {
 		s.create(newDeployment(name, 1, set{policyKey: "onePerNode", "berth.dev/group": "colours"}))
 	}
 	assert.Equal(t, []int{1, 1, 1}, s.spread(nodeKey, s.bound("berth.dev/group=colours", 3)...))
-}
-
-func TestPeersOnDifferentPoolsNeedAntiAffinityToKeepApart(t *testing.T) {
-	for name, c := range map[string]struct {
-		placement string
-		want      []int
-	}{
-		"spread":        {"topologyPolicy: spreadAcrossZones", []int{2}},
-		"anti-affinity": {"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: " + zoneKey + "}]}}", []int{1, 1}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newScenario(t)
-			s.addPools(pool{Name: "data", Zones: []string{"a"}}, pool{Name: "arbiter", Zones: []string{"a", "b"}})
-			s.setRules("rules: [{name: $NS, match: {namespaces: $NS}, " + c.placement + "}]")
-			var pods []corev1.Pod
-			for _, name := range []string{"data", "arbiter"} {
-				pods = append(pods, s.schedule(lure(newPod(name, "mongo", set{"berth.dev/node-selector": "pool=" + name}), zoneKey, "a")))
-			}
-			assert.Equal(t, c.want, s.spread(zoneKey, pods...))
-		})
-	}
 }

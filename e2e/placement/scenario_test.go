@@ -113,6 +113,17 @@ func (s scenario) setRules(body string) {
 	require.NoError(s, berth.SetRules(s.Context(), cluster, s.ns, rulesetHeader+s.expand(body)))
 }
 
+// setRule puts one rule in force for all the namespace's pods, given its other fields. It has the namespace's name.
+func (s scenario) setRule(fields string) {
+	s.Helper()
+	s.setRules("rules: [{name: $NS, match: {namespaces: $NS}, " + fields + "}]")
+}
+
+func (s scenario) setPreset(preset string) {
+	s.Helper()
+	s.setRule("topologyPolicy: " + preset)
+}
+
 func (s scenario) eventually(check func(ctx context.Context) error) {
 	s.Helper()
 	require.NoError(s, process.Eventually(s.Context(), check))

@@ -79,6 +79,8 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--service-cluster-ip-range=127.77.0.0/16", "--endpoint-reconciler-type=none",
 		// No kubelet would lift a new node's taint, and a pod need not wait for its namespace's ServiceAccount.
 		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+		// Managed clusters run these, and they run again after a webhook has changed a pod.
+		"--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction,ExtendedResourceToleration",
 		"--enable-priority-and-fairness=false", "--allow-privileged", "--profiling=false",
 	}
 	apiServer, err := c.run(ctx, tools.APIServer, append(args, c.options.APIServerArgs...)...)

@@ -10,6 +10,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
+// KeepRunning is an annotation that keeps a Job's pod from succeeding.
+const KeepRunning = "example.com/keep-running"
+
 // kubelet serves every node. A bound pod is Ready at once, a Job's pod succeeds at once, and a deleted pod goes at once.
 type kubelet struct {
 	client  kubernetes.Interface
@@ -31,7 +34,7 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 	now, n := metav1.Now(), k.started.Add(1)
 	pod.Status.StartTime = &now
 	pod.Status.PodIP = fmt.Sprintf("127.78.%d.%d", n>>8&0xff, n&0xff)
-	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "Job" {
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "Job" && !metav1.HasAnnotation(pod.ObjectMeta, KeepRunning) {
 		pod.Status.Phase = corev1.PodSucceeded
 	} else {
 		pod.Status.Phase = corev1.PodRunning
