@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -118,6 +119,9 @@ func admitted(t *testing.T, o object) object {
 	case "CronJob":
 		owner.Kind, owner.Name = "Job", owner.Name+"-29969763"
 	}
+	if owner.Kind == "Job" {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, batchv1.JobNameLabel, owner.Name)
+	}
 	pod.Namespace, pod.GenerateName, pod.OwnerReferences = o.GetNamespace(), owner.Name+"-", []metav1.OwnerReference{*owner}
 	// The server sees no workload, so the pod carries the workload's settings.
 	settings := map[string]string{}
@@ -168,11 +172,17 @@ type placement struct {
 func placementOf(t *testing.T, o object) placement {
 	t.Helper()
 	template := templateOf(t, o)
+	// A pod names its revision and its Job, where a template has matchLabelKeys.
+	late := []string{revisionLabel, batchv1.JobNameLabel}
 	unscope := func(selector *metav1.LabelSelector, keys *[]string) {
-		if selector != nil {
+		switch {
+		case selector == nil:
+		case slices.Contains(*keys, batchv1.JobNameLabel), selector.MatchLabels[batchv1.JobNameLabel] != "":
+			*selector = metav1.LabelSelector{MatchLabels: map[string]string{"pods": "of its own Job"}}
+		default:
 			delete(selector.MatchLabels, revisionLabel)
 		}
-		if *keys = slices.DeleteFunc(*keys, func(key string) bool { return key == revisionLabel }); len(*keys) == 0 {
+		if *keys = slices.DeleteFunc(*keys, func(key string) bool { return slices.Contains(late, key) }); len(*keys) == 0 {
 			*keys = nil
 		}
 	}

@@ -167,3 +167,11 @@ func captured[T any](t *testing.T, name string) *T {
 	require.NoError(t, json.Unmarshal(review.Request.Object.Raw, object))
 	return object
 }
+
+func dedicated(value string) []corev1.Taint {
+	return []corev1.Taint{{Key: "dedicated", Value: value, Effect: corev1.TaintEffectNoSchedule}}
+}
+
+func dedicatedPool(name string) string {
+	return "nodeSelector: {pool: " + name + "}, tolerations: [{key: dedicated, value: " + name + ", effect: NoSchedule}]"
+}

@@ -67,14 +67,14 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 		claims:       newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
 		volumes:      newTable(client.coreSource("persistentvolumes"), slimVolume),
 		nodeRows:     client.newNodeTable(),
-		rollouts:     newMetadataCustom(client, rollout.Resource.GroupResource(), slimWorkload),
+		rollouts:     newMetadataCustom(client, rollout.Resource.GroupResource(), slimOwner),
 		applications: map[schema.GroupResource]*custom[*table[engine.Settings]]{},
 		releases:     &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
 	}
 	for i := range kube.Kinds {
 		// Berth has no right to read the other kinds in the core group.
 		if kind := &kube.Kinds[i]; !kind.Custom && kind.Resource.Group != corev1.GroupName {
-			f.workloads[kind] = newTable(client.metadataSource(kind.Resource), slimWorkload)
+			f.workloads[kind] = newTable(client.readerOfKind(kind.Name), slimWorkload)
 		}
 	}
 	f.customs = []customResource{f.rollouts}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -51,7 +52,12 @@ func fill(b *testing.B, f *Facts) {
 	replicaSets := f.workloads[kube.KindNamed("ReplicaSet")]
 	for i := range 20_000 {
 		namespace, name, uid := fmt.Sprint("tenant-", i%2000), fmt.Sprint("application-", i), uuid.NewUUID()
-		require.NoError(b, deployments(f).put(metadataOf(namespace, name, string(uid), map[string]string{engine.ProfileKey: strings.Clone("spot")})))
+		require.NoError(b, deployments(f).put(&appsv1.Deployment{
+			ObjectMeta: metadataOf(namespace, name, string(uid), map[string]string{engine.ProfileKey: strings.Clone("spot")}).ObjectMeta,
+			Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{
+				strings.Clone("app.kubernetes.io/name"): name, strings.Clone("app.kubernetes.io/instance"): name,
+			}}},
+		}))
 		for revision := range 3 {
 			rs := metadataOf(strings.Clone(namespace), fmt.Sprintf("%s-%010d", name, revision), string(uuid.NewUUID()), nil)
 			rs.OwnerReferences = []metav1.OwnerReference{{

@@ -3,6 +3,7 @@ package cluster
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -33,12 +34,22 @@ type workloadRow struct {
 
 func (r *workloadRow) is(uid string) bool { return uid == "" || uid == r.uid }
 
-func slimWorkload(workload *metav1.PartialObjectMetadata) *workloadRow {
-	return &workloadRow{engine.Workload{Settings: engine.SettingsOf(workload.Annotations), Controller: kube.ControllerOf(workload)}, string(workload.UID)}
+func slimWorkload(object runtime.Object) *workloadRow {
+	row := slimOwner(object.(metav1.Object))
+	// A Deployment's many ReplicaSets would only repeat its selector.
+	if workload, _ := kube.WorkloadOf(object); kube.KindOf(row.Controller.APIVersion, row.Controller.Kind) != kube.KindNamed(kube.KindDeployment) {
+		row.SelectorKeys = workload.SelectorKeys()
+	}
+	return row
 }
 
+func slimOwner[O metav1.Object](owner O) *workloadRow {
+	return &workloadRow{engine.Workload{Settings: engine.SettingsOf(owner.GetAnnotations()), Controller: kube.ControllerOf(owner)}, string(owner.GetUID())}
+}
+
+// slimApplication's settings are never nil, which would say that there is no such object.
 func slimApplication(object *metav1.PartialObjectMetadata) *engine.Settings {
-	return new(engine.SettingsOf(object.Annotations))
+	return new(append(engine.Settings{}, engine.SettingsOf(object.Annotations)...))
 }
 
 type claimRow struct {

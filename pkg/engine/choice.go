@@ -49,6 +49,8 @@ type chooser struct {
 	parser
 	notices *Notices
 	choices []*choice
+	// hasOriginal is set if the pod's application object could be read.
+	hasOriginal bool
 }
 
 // readChoices returns the choices of every level, from the weakest up.
@@ -58,7 +60,8 @@ func readChoices(ctx context.Context, policy *Policy, facts Facts, pod *pod, not
 	if err := c.chooseForApplication(ctx, facts); err != nil {
 		return nil, err
 	}
-	if pod.top.Kind != kube.KindPod {
+	// An operator's copy outlives the setting that it was made from.
+	if copied := c.hasOriginal && pod.app.CopiesAnnotations(); pod.top.Kind != kube.KindPod && !copied {
 		c.choose(fromWorkload, holder{pod.top.Kind, pod.top.Name}, pod.top.Settings)
 	}
 	c.choose(fromPod, holder{kube.KindPod, pod.Name}, pod.Annotations)
@@ -72,6 +75,7 @@ func (c *chooser) chooseForApplication(ctx context.Context, facts Facts) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", resource, err)
 		}
+		c.hasOriginal = c.hasOriginal || settings != nil
 		c.choose(fromApplication, holder{resource.Resource, instance}, settings)
 	}
 	lineage, found := LineageOf(c.pod.Labels)

@@ -22,6 +22,7 @@ type Facts interface {
 	// Workload returns the workload that a reference names.
 	Workload(ctx context.Context, namespace string, ref kube.Reference) (*Workload, error)
 	// ApplicationObject returns the settings on an operator's own resource.
+	// They are empty, and not nil, if it exists and has none.
 	ApplicationObject(ctx context.Context, resource schema.GroupResource, namespace, name string) (Settings, error)
 	// Release returns the Cozystack application of a lineage.
 	Release(ctx context.Context, namespace string, lineage Lineage) (*Release, error)
@@ -54,6 +55,9 @@ type Workload struct {
 	Settings Settings
 	// Controller is the zero Reference if it has none.
 	Controller kube.Reference
+	// SelectorKeys are the labels by which it selects its pods. They may be
+	// left out if its controller has them too.
+	SelectorKeys []string
 }
 
 // Lineage holds the values of Cozystack's three application labels.

@@ -20,6 +20,8 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
+const noJob = "{key: batch.kubernetes.io/job-name, operator: DoesNotExist}"
+
 // shorthand keeps the cases short enough to read.
 var shorthand = strings.NewReplacer(
 	"REQUIRED", "requiredDuringSchedulingIgnoredDuringExecution",
@@ -30,7 +32,8 @@ var shorthand = strings.NewReplacer(
 	"UNREACHABLE", "key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute",
 	"HARD", "maxSkew: 1, whenUnsatisfiable: DoNotSchedule, nodeTaintsPolicy: Honor",
 	"SOFT", "maxSkew: 1, whenUnsatisfiable: ScheduleAnyway",
-	"WEB_PEERS", "labelSelector: {matchLabels: {tier: web}}",
+	"WEB_PEERS", "labelSelector: {matchLabels: {tier: web}, matchExpressions: ["+noJob+"]}",
+	"NO_JOB", noJob,
 	"\t", " ",
 )
 
@@ -98,7 +101,11 @@ func (c cluster) Workload(_ context.Context, _ string, ref kube.Reference) (*eng
 }
 
 func (c cluster) ApplicationObject(_ context.Context, resource schema.GroupResource, _, name string) (engine.Settings, error) {
-	return engine.SettingsOf(c.objects[resource.String()+"/"+name]), c.fault("ApplicationObject")
+	annotations, found := c.objects[resource.String()+"/"+name]
+	if !found {
+		return nil, c.fault("ApplicationObject")
+	}
+	return append(engine.Settings{}, engine.SettingsOf(annotations)...), c.fault("ApplicationObject")
 }
 
 func (c cluster) Release(_ context.Context, _ string, lineage engine.Lineage) (*engine.Release, error) {

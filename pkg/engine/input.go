@@ -52,7 +52,7 @@ func (p *Policy) Key(ctx context.Context, in *Input) (Key, error) {
 		b = b.add(object.APIVersion, object.Kind, object.Namespace)
 		pod, _ := object.Pod()
 		if pod != object {
-			b = p.addMetadata(b.add(object.Name), object)
+			b = p.addMetadata(b.add(object.Name).add(object.SelectorKeys...), object)
 		}
 		if pod == nil {
 			continue

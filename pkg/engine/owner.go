@@ -35,7 +35,7 @@ func (o *owner) hasWorkloadAbove() bool {
 func findTop(ctx context.Context, facts Facts, object *kube.Object, podLabels kube.Labels) (owner, error) {
 	top := owner{
 		kube.Reference{APIVersion: object.APIVersion, Kind: object.Kind, Name: object.Name, UID: object.UID},
-		Workload{Settings: object.Annotations, Controller: object.Controller},
+		Workload{Settings: object.Annotations, Controller: object.Controller, SelectorKeys: object.SelectorKeys},
 	}
 	for top.hasWorkloadAbove() {
 		ref := top.Controller
@@ -46,7 +46,10 @@ func findTop(ctx context.Context, facts Facts, object *kube.Object, podLabels ku
 		if found == nil {
 			found = &Workload{Controller: guessController(ref, podLabels)}
 		}
-		top = owner{ref, *found}
+		below := top.SelectorKeys
+		if top = (owner{ref, *found}); len(top.SelectorKeys) == 0 {
+			top.SelectorKeys = below
+		}
 	}
 	return top, nil
 }

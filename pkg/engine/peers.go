@@ -59,8 +59,13 @@ func (p *peers) selector() kube.Selector {
 // peers. Replicas that all claimed to be one VM would have none.
 func (p *peers) withoutTwin(selector kube.Selector) (_ kube.Selector, excludesSelf bool) {
 	twin, found := p.pod.app.Twin()
-	if !found || p.enforced && !p.pod.trustsTwin || slices.ContainsFunc(selector, func(r kube.Requirement) bool { return r.Key == twin.Key }) {
+	if !found || p.enforced && !p.pod.trustsTwin || slices.Contains(p.keys, twin.Key) && !p.grouped() {
 		return selector, false
+	}
+	if i := slices.IndexFunc(selector, func(r kube.Requirement) bool { return r.Key == twin.Key }); i >= 0 {
+		// The twin is its only peer, so no launcher may be left.
+		selector[i] = kube.Requirement{Key: twin.Key, Op: kube.DoesNotExist}
+		return selector, true
 	}
 	return append(selector, kube.Requirement{Key: twin.Key, Op: kube.NotEquals, Value: twin.Value}), true
 }
@@ -83,20 +88,22 @@ func (p *peers) withoutLateKeys(selector kube.Selector) (_ kube.Selector, keys [
 // instead. A group spans workloads, whose hashes all differ: scoped, it would
 // keep none of them apart.
 func (p *peers) ownRevision(selector kube.Selector, lateKeys []string) (kube.Selector, []string) {
-	top := kube.KindNamed(p.pod.top.Kind)
-	if top == nil {
+	if p.grouped() {
 		return selector, lateKeys
 	}
-	switch key := top.RevisionLabel; {
-	case key == "" || p.grouped() || slices.Contains(lateKeys, key):
-		return selector, lateKeys
-	case p.pod.object.Kind == top.Name:
-		return selector.Without(key), append(lateKeys, key)
-	case p.labels.Has(key):
-		return append(selector, kube.SameAs(p.labels, key)), lateKeys
-	default:
+	if kind := kube.KindNamed(p.pod.object.Kind); kind != nil && kind.RevisionLabel != "" {
+		if key := kind.RevisionLabel; !slices.Contains(lateKeys, key) {
+			return selector.Without(key), append(lateKeys, key)
+		}
 		return selector, lateKeys
 	}
+	// Other controllers than a ReplicaSet set these labels too.
+	for i := range kube.Kinds {
+		if key := kube.Kinds[i].RevisionLabel; p.labels.Has(key) {
+			selector = append(selector, kube.SameAs(p.labels, key))
+		}
+	}
+	return selector, lateKeys
 }
 
 // selectorJSON takes a normalized selector.

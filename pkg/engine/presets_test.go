@@ -1,6 +1,11 @@
 package engine_test
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
+)
 
 func withPolicy(body string) string {
 	return `rules: [{name: a, match: {}, topologyPolicy: ` + body + `}]`
@@ -73,19 +78,33 @@ func TestPeers(t *testing.T) {
 	apartFrom := func(selector string) string {
 		return `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, labelSelector: {` + selector + `}}]}}`
 	}
-	const launcher = `labels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: vm1, kubevirt.io/created-by: u1, berth.dev/group: g}`
+	const launcher = `labels: {kubevirt.io: virt-launcher, vmi.kubevirt.io/id: vm1, kubevirt.io/created-by: u1, berth.dev/group: g}`
 	const notTwin = `labelSelector: {matchLabels: {berth.dev/group: g}, matchExpressions: [{key: kubevirt.io/created-by, operator: NotIn, values: [u1]}]}`
 	replicaSet := ownedBy("apps/v1", "ReplicaSet", "web-abc")
 	runPodCases(t, map[string]podCase{
 		"a Deployment's pods repel their own revision only": {
 			ruleset:  withPolicy("onePerNode"),
 			metadata: `labels: {tier: web, pod-template-hash: abc}, ` + replicaSet,
-			want:     apartFrom(`matchLabels: {tier: web, pod-template-hash: abc}`),
+			want:     apartFrom(`matchLabels: {tier: web, pod-template-hash: abc}, matchExpressions: [NO_JOB]`),
 		},
 		"so do a Rollout's": {
 			ruleset:  withPolicy("onePerNode"),
 			metadata: `labels: {tier: web, rollouts-pod-template-hash: abc}, ` + replicaSet,
-			want:     apartFrom(`matchLabels: {tier: web, rollouts-pod-template-hash: abc}`),
+			want:     apartFrom(`matchLabels: {tier: web, rollouts-pod-template-hash: abc}, matchExpressions: [NO_JOB]`),
+		},
+		"and those that have a hash but no ReplicaSet": {
+			ruleset:  withPolicy("onePerNode"),
+			metadata: `labels: {tier: web, pod-template-hash: abc}`,
+			want:     apartFrom(`matchLabels: {tier: web, pod-template-hash: abc}, matchExpressions: [NO_JOB]`),
+		},
+		"a Rollout's selector is taken from its ReplicaSet": {
+			ruleset: withPolicy("onePerNode"),
+			cluster: cluster{workloads: map[string]*engine.Workload{
+				"ReplicaSet/web-abc": {SelectorKeys: []string{"tier"}, Controller: kube.Reference{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Name: "web"}},
+				"Rollout/web":        {},
+			}},
+			metadata: `labels: {tier: web, build: "7"}, ` + replicaSet,
+			want:     apartFrom(`matchLabels: {tier: web}, matchExpressions: [NO_JOB]`),
 		},
 		"a group counts every revision, or it could not span Deployments": {
 			ruleset:  withPolicy("onePerNode"),
@@ -133,12 +152,18 @@ func TestPeers(t *testing.T) {
 		},
 		"an enforced preset leaves out a twin for KubeVirt": {
 			ruleset: withPolicy("onePerNode, enforce: true"), metadata: launcher, user: "system:serviceaccount:kubevirt:kubevirt-controller",
-			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: vm1},
+			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vmi.kubevirt.io/id: vm1},
 				matchExpressions: [{key: kubevirt.io/created-by, operator: NotIn, values: [u1]}]`),
 		},
 		"but for nobody else": {
 			ruleset: withPolicy("onePerNode, enforce: true"), metadata: launcher, user: "tenant",
-			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: vm1}`),
+			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vmi.kubevirt.io/id: vm1}`),
+		},
+		"a VM known only by its hostname repels no launcher": {
+			ruleset:  withPolicy("onePerNode"),
+			metadata: `labels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: host, kubevirt.io/created-by: u1}`,
+			want: apartFrom(`matchLabels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: host},
+				matchExpressions: [{key: kubevirt.io/created-by, operator: DoesNotExist}]`),
 		},
 		"a VM's singleZone keeps its twin in": {
 			ruleset:  withPolicy("singleZone"),
@@ -146,12 +171,12 @@ func TestPeers(t *testing.T) {
 			want: `affinity: {podAffinity: {
 				REQUIRED: [{topologyKey: ZONE, labelSelector: {matchLabels: {berth.dev/group: g}}}],
 				PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: ZONE,
-					labelSelector: {matchLabels: {kubevirt.io: virt-launcher, vm.kubevirt.io/name: vm1}}}}]}}`,
+					labelSelector: {matchLabels: {kubevirt.io: virt-launcher, vmi.kubevirt.io/id: vm1}}}}]}}`,
 		},
 		"a label's text stays text": {
 			ruleset:  withPolicy("onePerNode"),
 			metadata: `labels: {"a\"b": "\"}],\n"}`,
-			want:     apartFrom(`matchLabels: {"a\"b": "\"}],\n"}`),
+			want:     apartFrom(`matchLabels: {"a\"b": "\"}],\n"}, matchExpressions: [NO_JOB]`),
 		},
 	})
 }

@@ -76,6 +76,10 @@ func recognise(ctx context.Context, apps *catalog.Catalog, in *Input) (p pod, er
 	if p.top, err = findTop(ctx, in.Facts, object, p.Labels); err != nil {
 		return p, err
 	}
+	p.app.SetOwners(catalog.Owners{
+		Job: p.top.Kind == kube.KindJob || p.top.Kind == kube.KindCronJob, Template: p.isTemplate(),
+		SelectorKeys: p.top.SelectorKeys, Controller: p.top.Controller, Affinity: p.Spec.Affinity,
+	})
 	p.managed = p.app.Reconciled() || p.top.Kind != kube.KindPod && p.top.Controller.Name != ""
 	p.subject = match.Subject{
 		Application: p.app.Application, Instance: p.app.Instance, Role: p.app.Role, Kind: p.top.builtInKind(),

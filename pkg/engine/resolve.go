@@ -116,10 +116,13 @@ func (r *resolver) addOpenItem(position int, open *preset.OpenItem) {
 		selector, _ = peers.withoutTwin(selector)
 	}
 	selector, lateKeys := peers.withoutLateKeys(selector.Without(open.LabelKeys...))
-	for _, key := range lateKeys {
-		r.notices.add(NoPeers, "%s: %s does not count peers by %s, which a template lacks; put it in matchLabelKeys", name, open.List(), key)
+	if len(open.LabelKeys) > 0 {
+		for _, key := range lateKeys {
+			r.notices.add(NoPeers, "%s: %s does not count peers by %s, which a template lacks; put it in matchLabelKeys", name, open.List(), key)
+		}
+		lateKeys = nil
 	}
-	r.merge.Add(position, open.With(selectorJSON(selector.Normalize())))
+	r.merge.Add(position, open.With(selectorJSON(selector.Normalize()), lateKeys))
 }
 
 // reportConflicts tells of the node constraints that the merge left out.

@@ -174,3 +174,22 @@ func TestUnknownNamespaceLabelsMatchNothing(t *testing.T) {
 	assert.Equal(t, []string{"named"}, decision.Rules)
 	assertNotices(t, []string{"UnknownNamespace: rule/not-prod is skipped"}, decision.Notices)
 }
+
+func TestAnOperatorsCopyOfASettingCountsOnlyWithoutItsOriginal(t *testing.T) {
+	const rabbitMQ = "labels: {app.kubernetes.io/part-of: rabbitmq, app.kubernetes.io/component: rabbitmq, app.kubernetes.io/name: bus}, "
+	const redis = "labels: {app.kubernetes.io/part-of: redis-failover, redisfailovers.databases.spotahome.com/name: bus}, "
+	owned := ownedBy("apps/v1", "StatefulSet", "bus")
+	workloads := map[string]*engine.Workload{"StatefulSet/bus": {Settings: selecting("copy=old")}}
+	cleared := cluster{workloads: workloads, objects: map[string]map[string]string{
+		"rabbitmqclusters.rabbitmq.com/bus": {}, "redisfailovers.databases.spotahome.com/bus": {}, "postgresqls.acid.zalan.do/bus": {},
+	}}
+	runPodCases(t, map[string]podCase{
+		"RabbitMQ": {cluster: cleared, metadata: rabbitMQ + owned, untouched: true},
+		"Redis":    {cluster: cleared, metadata: redis + owned, untouched: true},
+		"the pod's own settings count": {
+			cluster: cleared, metadata: redis + owned + ", annotations: {berth.dev/node-selector: copy=old}", want: "nodeSelector: {copy: old}", applied: "pod",
+		},
+		"the resource cannot be read":     {cluster: cluster{workloads: workloads}, metadata: rabbitMQ + owned, want: "nodeSelector: {copy: old}"},
+		"an operator that copies nothing": {cluster: cleared, metadata: "labels: {application: spilo, cluster-name: bus}, " + owned, want: "nodeSelector: {copy: old}"},
+	})
+}

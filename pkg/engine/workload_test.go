@@ -91,18 +91,22 @@ func TestPresetsInATemplate(t *testing.T) {
 }
 
 func TestATemplatesPeersNeverRuleOutItsOwnPods(t *testing.T) {
+	const (
+		web    = `labelSelector: {matchLabels: {tier: web}}`
+		ownJob = `labelSelector: {matchExpressions: [{key: job-name, operator: Exists}]}, matchLabelKeys: [batch.kubernetes.io/job-name]`
+	)
 	for _, c := range []struct {
 		kind, rule, want string
 		notices          []string
 	}{
 		{
 			kind: "Job", rule: "topologyPolicy: onePerNode, peerLabels: [tier, job-name]",
-			want: `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS, matchLabelKeys: [job-name]}]}}`,
+			want: `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, ` + web + `, matchLabelKeys: [job-name]}]}}`,
 		},
 		{
 			kind: "Deployment", rule: "topologyPolicy: [singleZone, onePerNode], peerLabels: [tier, pod-template-hash]",
-			want: `affinity: {podAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS, matchLabelKeys: [pod-template-hash]}]},
-				podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS, matchLabelKeys: [pod-template-hash]}]}}`,
+			want: `affinity: {podAffinity: {REQUIRED: [{topologyKey: ZONE, ` + web + `, matchLabelKeys: [pod-template-hash]}]},
+				podAntiAffinity: {REQUIRED: [{topologyKey: HOST, ` + web + `, matchLabelKeys: [pod-template-hash]}]}}`,
 		},
 		{
 			kind: "StatefulSet", rule: "topologyPolicy: onePerNode, peerLabels: [tier, job-name]",
@@ -111,7 +115,16 @@ func TestATemplatesPeersNeverRuleOutItsOwnPods(t *testing.T) {
 		},
 		{
 			kind: "Job", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT}], peerLabels: [tier, job-name]",
-			want:    `topologySpreadConstraints: [{topologyKey: HOST, SOFT, WEB_PEERS}]`,
+			want: `topologySpreadConstraints: [{topologyKey: HOST, SOFT, ` + web + `, matchLabelKeys: [job-name]}]`,
+		},
+		{kind: "Job", rule: "topologyPolicy: onePerNode", want: `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, ` + ownJob + `}]}}`},
+		{
+			kind: "CronJob", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT}]",
+			want: `topologySpreadConstraints: [{topologyKey: HOST, SOFT, ` + ownJob + `}]`,
+		},
+		{
+			kind: "Job", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT, matchLabelKeys: [team]}], peerLabels: [tier, job-name]",
+			want:    `topologySpreadConstraints: [{topologyKey: HOST, SOFT, ` + web + `, matchLabelKeys: [team]}]`,
 			notices: []string{"NoPeers: does not count peers by job-name"},
 		},
 	} {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -28,6 +29,8 @@ type Object struct {
 	// Mirror is set if the object is marked as a kubelet's mirror pod.
 	Mirror bool
 	Spec   Spec
+	// SelectorKeys are the labels by which a workload selects its pods.
+	SelectorKeys []string
 
 	// template is a workload's pod template, or a CronJob's job template.
 	template *Object
@@ -208,13 +211,46 @@ func (o *Object) readSpec(r *rawjson.Reader, depth int) {
 			o.Spec.Affinity = r.Raw('{')
 		case "topologySpreadConstraints":
 			o.Spec.TopologySpreadConstraints = r.Raw('[')
+		case "selector":
+			o.readSelectorKeys(r)
 		case "template", "jobTemplate":
 			if depth < maxTemplateDepth && !r.IsNull() {
 				o.template = new(Object)
 				o.template.read(r, depth+1)
+				o.SelectorKeys = append(o.SelectorKeys, o.template.SelectorKeys...)
 			}
 		}
 	}
+}
+
+func (o *Object) readSelectorKeys(r *rawjson.Reader) {
+	for name := range r.Members() {
+		switch string(name) {
+		case "matchLabels":
+			for key := range r.Members() {
+				o.SelectorKeys = append(o.SelectorKeys, r.Keep(key))
+			}
+		case "matchExpressions":
+			for range r.Elements() {
+				for name := range r.Members() {
+					if string(name) == "key" {
+						o.SelectorKeys = append(o.SelectorKeys, r.Text())
+					}
+				}
+			}
+		}
+	}
+	o.SelectorKeys = firstSelectorKeys(o.SelectorKeys)
+}
+
+// maxSelectorKeys bounds what the cache keeps of a tenant's workload.
+const maxSelectorKeys = 32
+
+func firstSelectorKeys(keys []string) []string {
+	if slices.Sort(keys); len(keys) > maxSelectorKeys {
+		return slices.Clone(keys[:maxSelectorKeys])
+	}
+	return keys
 }
 
 func (s *Spec) readVolume(r *rawjson.Reader) {

@@ -3,6 +3,8 @@ package kube
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,46 +19,64 @@ import (
 // ObjectOf is ReadObject for a pod or a built-in workload that has been decoded.
 // It keeps no pointer to it. The result can be decided on, but not patched.
 func ObjectOf(typed runtime.Object) (*Object, error) {
-	if pod, isPod := typed.(*corev1.Pod); isPod {
-		o := podOf(&pod.ObjectMeta, &pod.Spec)
-		o.APIVersion, o.Kind = corev1.SchemeGroupVersion.Version, KindPod
-		return o, nil
+	if o, isPod := typed.(*corev1.Pod); isPod {
+		pod := podOf(&o.ObjectMeta, &o.Spec)
+		pod.APIVersion, pod.Kind = corev1.SchemeGroupVersion.Version, KindPod
+		return pod, nil
 	}
-	kind, meta, template := workloadParts(typed)
-	if template == nil {
+	parts, found := WorkloadOf(typed)
+	if !found {
 		return nil, fmt.Errorf("a %T has no pods", typed)
 	}
-	workload := metadataOf(meta)
-	workload.APIVersion, workload.Kind = KindNamed(kind).APIVersion(), kind
-	if workload.template = podOf(&template.ObjectMeta, &template.Spec); kind == KindCronJob {
+	workload := metadataOf(parts.Meta)
+	workload.APIVersion, workload.Kind, workload.SelectorKeys = KindNamed(parts.Kind).APIVersion(), parts.Kind, parts.SelectorKeys()
+	workload.template = podOf(&parts.Template.ObjectMeta, &parts.Template.Spec)
+	if parts.Kind == KindCronJob {
 		workload.template = &Object{template: workload.template}
 	}
 	return workload, nil
 }
 
-// TemplateOf returns a built-in workload's pod template, and nil for anything else.
-func TemplateOf(typed runtime.Object) *corev1.PodTemplateSpec {
-	_, _, template := workloadParts(typed)
-	return template
+// Workload points to the parts that every built-in workload has.
+type Workload struct {
+	Kind string
+	Meta *metav1.ObjectMeta
+	// Selector may be nil.
+	Selector *metav1.LabelSelector
+	Template *corev1.PodTemplateSpec
 }
 
-func workloadParts(typed runtime.Object) (kind string, _ *metav1.ObjectMeta, _ *corev1.PodTemplateSpec) {
+// WorkloadOf reports false for any other object.
+func WorkloadOf(typed runtime.Object) (Workload, bool) {
 	switch o := typed.(type) {
 	case *appsv1.Deployment:
-		return KindDeployment, &o.ObjectMeta, &o.Spec.Template
+		return Workload{KindDeployment, &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template}, true
 	case *appsv1.ReplicaSet:
-		return KindReplicaSet, &o.ObjectMeta, &o.Spec.Template
+		return Workload{KindReplicaSet, &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template}, true
 	case *appsv1.StatefulSet:
-		return KindStatefulSet, &o.ObjectMeta, &o.Spec.Template
+		return Workload{KindStatefulSet, &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template}, true
 	case *appsv1.DaemonSet:
-		return KindDaemonSet, &o.ObjectMeta, &o.Spec.Template
+		return Workload{KindDaemonSet, &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template}, true
 	case *batchv1.Job:
-		return KindJob, &o.ObjectMeta, &o.Spec.Template
+		return Workload{KindJob, &o.ObjectMeta, o.Spec.Selector, &o.Spec.Template}, true
 	case *batchv1.CronJob:
-		return KindCronJob, &o.ObjectMeta, &o.Spec.JobTemplate.Spec.Template
+		job := &o.Spec.JobTemplate.Spec
+		return Workload{KindCronJob, &o.ObjectMeta, job.Selector, &job.Template}, true
 	default:
-		return "", nil, nil
+		return Workload{}, false
 	}
+}
+
+// SelectorKeys returns the labels by which it selects its pods, in order of name.
+func (w Workload) SelectorKeys() []string {
+	if w.Selector == nil {
+		return nil
+	}
+	keys := slices.AppendSeq(make([]string, 0, len(w.Selector.MatchLabels)+len(w.Selector.MatchExpressions)), maps.Keys(w.Selector.MatchLabels))
+	for _, expression := range w.Selector.MatchExpressions {
+		keys = append(keys, expression.Key)
+	}
+	return firstSelectorKeys(keys)
 }
 
 func metadataOf(meta *metav1.ObjectMeta) *Object {

@@ -92,8 +92,8 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	case *appsv1.StatefulSet:
 		addFirstClaims(o)
 	}
-	if template := kube.TemplateOf(stored); template != nil {
-		spec = &template.Spec
+	if workload, found := kube.WorkloadOf(stored); found {
+		spec = &workload.Template.Spec
 		defaultAsPod(spec)
 		p.readSpec(&corev1.Pod{Spec: *spec})
 	}

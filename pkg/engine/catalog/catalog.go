@@ -1,5 +1,5 @@
 // Package catalog recognises a pod's application, instance, role and peers
-// from its labels, in one vocabulary across operators.
+// from its labels and its owners, in one vocabulary across operators.
 package catalog
 
 import (
@@ -45,8 +45,11 @@ type Pod struct {
 
 	labels kube.Labels
 	// entry is nil for a generic pod; role, also when no listed role held.
-	entry *entry
-	role  *role
+	entry  *entry
+	role   *role
+	owners Owners
+	// errand is set for a Job's pod that only its controller ties to an entry.
+	errand bool
 }
 
 // Recognise identifies the pod that has these labels.
@@ -80,6 +83,12 @@ func (p *Pod) LeaveAlone() bool {
 // SelectorAsAffinity reports whether the pod's nodeSelector must not change.
 func (p *Pod) SelectorAsAffinity() bool {
 	return p.entry != nil && p.entry.SelectorAsAffinity
+}
+
+// CopiesAnnotations reports whether the operator copies its resource's
+// annotations to the pod's workload, and leaves them there for good.
+func (p *Pod) CopiesAnnotations() bool {
+	return p.entry != nil && p.entry.CopiesAnnotations
 }
 
 // Objects yields the resources that may hold an object, named as the instance,

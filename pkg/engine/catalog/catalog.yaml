@@ -2,6 +2,9 @@
 #
 #   selector       which pods
 #   instanceLabel  the label that names the instance
+#   namedBy        KIND.GROUP of a controller whose name is the instance, whatever that label says
+#   jobs           Jobs that have no labels, by their controller's KIND.GROUP. They take a role's rules and settings, and are
+#                  no peers of its pods. The controller's name is the instance, unless the Job `follows` a pod by affinity.
 #   roles          the first whose selector holds; one without a selector takes the rest
 #   roleLabel      the label whose value is the role, if no role above held
 #   groupLabels    labels that split a role, where the pod has them
@@ -77,6 +80,8 @@
     - {name: database, selector: app.kubernetes.io/component=redis, primary: {selector: redisfailovers-role=master}}
     - {name: sentinel, selector: app.kubernetes.io/component=sentinel, votes: true}
   objects: [redisfailovers.databases.spotahome.com]
+  # It copies its resource's annotations to its workloads and never removes one, so settings there are not read.
+  copiesAnnotations: true
 
 - operator: OT-Container-Kit (cluster)
   application: redis
@@ -147,6 +152,7 @@
   application: virtual-machine
   selector: kubevirt.io=virt-launcher, vmi.kubevirt.io/id
   instanceLabel: vmi.kubevirt.io/id
+  namedBy: VirtualMachineInstance.kubevirt.io
   roles: [{name: vm}]
   peers: kubevirt.io=virt-launcher
   twinLabel: kubevirt.io/created-by
@@ -156,8 +162,11 @@
 - operator: KubeVirt (before 1.7)
   application: virtual-machine
   selector: kubevirt.io=virt-launcher
+  # This is the guest's hostname, which other VMs may have too.
   instanceLabel: vm.kubevirt.io/name
+  namedBy: VirtualMachineInstance.kubevirt.io
   roles: [{name: vm}]
+  groupLabels: [kubevirt.io/created-by]
   peers: kubevirt.io=virt-launcher
   twinLabel: kubevirt.io/created-by
   needs: *kubeVirtNeeds
@@ -209,6 +218,10 @@
   instanceLabel: app.kubernetes.io/instance
   roles: [{name: database, primary: {selector: k8s.mariadb.com/role=primary}}]
   peers: *mariadb
+  jobs:
+    # The init Job binds a member's volume, and a physical backup mounts one.
+    - {controller: MariaDB.k8s.mariadb.com, role: database}
+    - {controller: PhysicalBackup.k8s.mariadb.com, role: database, follows: true}
   objects: [mariadbs.k8s.mariadb.com]
 
 - operator: RabbitMQ
@@ -219,6 +232,7 @@
   roles: [{name: broker}]
   peers: *rabbitmq
   objects: [rabbitmqclusters.rabbitmq.com]
+  copiesAnnotations: true
 
 - operator: ECK
   application: elasticsearch

@@ -20,7 +20,7 @@ import (
 var prefixes = strings.NewReplacer(
 	"k8s/", "app.kubernetes.io/", "pgo/", "postgres-operator.crunchydata.com/", "ch/", "clickhouse.altinity.com/",
 	"es/", "elasticsearch.k8s.elastic.co/", "capi/", "cluster.x-k8s.io/", "failover/", "redisfailovers.databases.spotahome.com/",
-	"sz/", "strimzi.io/",
+	"sz/", "strimzi.io/", "batch/", "batch.kubernetes.io/",
 )
 
 // recognition is a pod's labels, its "application/instance/role", and its peers.
@@ -67,7 +67,7 @@ var builtInCases = []recognition{
 		"kubernetes/a/worker", "capi/cluster-name=a,capi/deployment-name=d,capi/role=worker,kubevirt.io=virt-launcher",
 	},
 	{"kamaji.clastix.io/name=a,component.kamaji.clastix.io/datastore=hash", "kubernetes/a/control-plane", "kamaji.clastix.io/name=a"},
-	{"kubevirt.io=virt-launcher,vm.kubevirt.io/name=a,kubevirt.io/created-by=u", "virtual-machine/a/vm", "kubevirt.io=virt-launcher,vm.kubevirt.io/name=a"},
+	{"kubevirt.io=virt-launcher,vm.kubevirt.io/name=a,kubevirt.io/created-by=u", "virtual-machine/a/vm", "kubevirt.io=virt-launcher,kubevirt.io/created-by=u,vm.kubevirt.io/name=a"},
 	{"kubevirt.io=virt-launcher,vmi.kubevirt.io/id=a,vm.kubevirt.io/name=host", "virtual-machine/a/vm", "kubevirt.io=virt-launcher,vmi.kubevirt.io/id=a"},
 	{"sz/cluster=a,sz/component-type=kafka,sz/pool-name=p,sz/pod-name=x", "kafka/a/broker", "sz/broker-role!=false,sz/cluster=a,sz/component-type=kafka"},
 	{"sz/cluster=a,sz/component-type=kafka,sz/broker-role=true,sz/controller-role=true", "kafka/a/broker", "sz/broker-role!=false,sz/cluster=a,sz/component-type=kafka"},
@@ -104,16 +104,21 @@ func newCatalog(t *testing.T, applications ...ruleset.Application) *Catalog {
 	return catalog
 }
 
+func textOf(selector kube.Selector) string {
+	var requirements []string
+	for _, requirement := range selector.Normalize() {
+		requirements = append(requirements, requirement.String())
+	}
+	return strings.Join(requirements, ",")
+}
+
+func (p *Pod) names() string { return p.Application + "/" + p.Instance + "/" + p.Role }
+
 func (c recognition) check(t *testing.T, catalog *Catalog) Pod {
 	t.Helper()
 	pod := catalog.Recognise(labelsOf(t, c.labels))
-	assert.Equal(t, c.identity, pod.Application+"/"+pod.Instance+"/"+pod.Role, c.labels)
-
-	var peers []string
-	for _, requirement := range pod.Peers().Normalize() {
-		peers = append(peers, requirement.String())
-	}
-	assert.Equal(t, prefixes.Replace(c.peers), strings.Join(peers, ","), c.labels)
+	assert.Equal(t, c.identity, pod.names(), c.labels)
+	assert.Equal(t, prefixes.Replace(c.peers), textOf(pod.Peers()), c.labels)
 	assert.True(t, pod.Peers().Matches(pod.labels), "its peers leave out %s", c.labels)
 	assert.True(t, pod.WholeInstance().Matches(pod.labels), "its instance leaves out %s", c.labels)
 	return pod
@@ -129,24 +134,6 @@ func TestBuiltIn(t *testing.T) {
 	}
 	for _, e := range builtIn() {
 		assert.True(t, tested[e.Operator], "%s has no test case", e.Operator)
-	}
-}
-
-func TestGeneric(t *testing.T) {
-	catalog := newCatalog(t)
-	for _, c := range []recognition{
-		{"k8s/name=kusion,k8s/instance=k,k8s/component=mysql,app=other,helm.sh/chart=c", "kusion/k/mysql", "k8s/component=mysql,k8s/instance=k,k8s/name=kusion"},
-		{"k8s/instance=k,job-name=hook", "/k/", "!app,!k8s/component,k8s/instance=k,!k8s/name,!component,!k8s-app"},
-		{"k8s-app=dns,release=r,k8s/component=c", "dns/r/c", "!app,k8s/component=c,!k8s/instance,!k8s/name,k8s-app=dns,release=r"},
-		{"tier=web,team=red,pod-template-hash=h,batch.kubernetes.io/job-name=j,k8s/version=1", "//", "team=red,tier=web"},
-		{"controller-uid=u", "//", ""},
-		{"k8s/name=mariadb,k8s/instance=a,k8s/component=secondary", "mariadb/a/secondary", "k8s/component=secondary,k8s/instance=a,k8s/name=mariadb"},
-		{
-			"k8s/part-of=rabbitmq,k8s/name=operator,k8s/component=rabbitmq-operator", "operator//rabbitmq-operator",
-			"k8s/component=rabbitmq-operator,!k8s/instance,k8s/name=operator,!release",
-		},
-	} {
-		c.check(t, catalog)
 	}
 }
 

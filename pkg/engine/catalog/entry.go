@@ -30,9 +30,12 @@ type entry struct {
 	TwinLabel     string     `json:"twinLabel"`
 	Objects       []resource `json:"objects"`
 	Needs         needs      `json:"needs"`
+	NamedBy       kind       `json:"namedBy"`
+	Jobs          []job      `json:"jobs"`
 
 	Reconciled         bool `json:"reconciled"`
 	SelectorAsAffinity bool `json:"selectorAsAffinity"`
+	CopiesAnnotations  bool `json:"copiesAnnotations"`
 
 	// rolesMayOverlap is set for a user's entry. No pod has two built-in roles.
 	rolesMayOverlap bool

@@ -1,6 +1,10 @@
 package catalog
 
-import "github.com/berth-k8s/berth/pkg/kube"
+import (
+	"slices"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+)
 
 // usualRequirements is room for a peer selector and what callers add to it.
 const usualRequirements = 4
@@ -8,8 +12,8 @@ const usualRequirements = 4
 // Peers selects the pod and its fellow replicas, by labels that hold for their
 // whole lives. It is empty if the pod has no usable label. The caller owns it.
 func (p *Pod) Peers() kube.Selector {
-	if p.entry == nil {
-		return appendGenericPeers(make(kube.Selector, 0, 2*usualRequirements), p.labels)
+	if p.entry == nil || p.errand {
+		return p.genericPeers()
 	}
 	peers := p.appendRole(p.appendInstance(make(kube.Selector, 0, usualRequirements)))
 	for _, key := range p.entry.GroupLabels {
@@ -23,10 +27,16 @@ func (p *Pod) Peers() kube.Selector {
 // WholeInstance selects the instance's pods in every role. It is empty if the
 // pod has no label that ties it to others.
 func (p *Pod) WholeInstance() kube.Selector {
-	if p.entry == nil {
-		return genericInstance(p.labels)
+	switch {
+	case p.entry == nil:
+		return p.genericInstance()
+	case !p.errand:
+		return p.appendInstance(nil)
+	case p.Instance != "":
+		return append(slices.Clone(p.entry.Peers.Selector), kube.OneOf(p.entry.InstanceLabel, p.Instance))
+	default:
+		return nil
 	}
-	return p.appendInstance(nil)
 }
 
 // Twin returns the label that the pod shares with its live migration's twin.

@@ -27,10 +27,11 @@ func (o *OpenItem) Repels() bool {
 // List returns the list that the item belongs in.
 func (o *OpenItem) List() scheduling.List { return o.item.List }
 
-// With returns the item with a selector, given as canonical JSON.
-func (o *OpenItem) With(selector []byte) scheduling.Item {
+// With returns the item with a selector, given as canonical JSON. Only an item
+// that has no LabelKeys can take matchLabelKeys.
+func (o *OpenItem) With(selector []byte, matchLabelKeys []string) scheduling.Item {
 	item := o.item
-	item.JSON = slices.Concat(o.prefix, selector, o.item.JSON)
+	item.JSON = slices.Concat(o.prefix, appendLabelKeys(selector, matchLabelKeys), o.item.JSON)
 	return item
 }
 

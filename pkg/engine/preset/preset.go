@@ -154,7 +154,10 @@ func term(list scheduling.List, selector []byte, labelKeys []string, key string)
 }
 
 func appendPods(b, selector []byte, labelKeys []string) []byte {
-	b = append(append(b, `{"labelSelector":`...), selector...)
+	return appendLabelKeys(append(append(b, `{"labelSelector":`...), selector...), labelKeys)
+}
+
+func appendLabelKeys(b []byte, labelKeys []string) []byte {
 	if len(labelKeys) == 0 {
 		return b
 	}
