@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,10 +14,23 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// addRulesFlag adds --rules, whose usage must name a `file`.
+// addRulesFlag adds --rules, whose usage must name a `file`, to a command that has Args.
 func addRulesFlag(cmd *cobra.Command, names *[]string, usage string) {
 	cmd.Flags().StringArrayVar(names, "rules", nil, usage+"; may be a folder, and may be repeated")
 	_ = cmd.RegisterFlagCompletionFunc("rules", completeManifestFiles)
+	// The shell turns "--rules *.yaml" into one value and some arguments.
+	checkArgs := cmd.Args
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		err := checkArgs(cmd, args)
+		if err != nil && len(*names) > 0 && slices.ContainsFunc(args, isYAMLOrJSON) {
+			return fmt.Errorf("%w\nFor several files of rules, give --rules before each, or name their folder", err)
+		}
+		return err
+	}
+}
+
+func isYAMLOrJSON(name string) bool {
+	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }
 
 // readRules returns the rules that files and folders would put in force, weakest first.
@@ -36,10 +48,10 @@ func linkManifests(manifests []ruleset.Manifest, err error) ([]ruleset.Ruleset, 
 func readRuleFiles(cmd *cobra.Command, names []string) ([]ruleset.Manifest, error) {
 	r := ruleReader{cmd: cmd, holdsRules: map[string]bool{}}
 	for _, name := range names {
-		if info, err := os.Stat(name); name != stdinName && err == nil && info.IsDir() {
-			r.folder(name)
-		} else {
+		if !isFolder(name) {
 			r.file(name, ruleset.ParseFile)
+		} else if !r.folder(name) {
+			r.errs = append(r.errs, fmt.Errorf("%s: no .yaml, .yml or .json file in this folder holds a ruleset", safe(name)))
 		}
 	}
 	slices.SortStableFunc(r.manifests, func(a, b ruleset.Manifest) int { return ruleset.ByName(a.ConfigMap, b.ConfigMap) })
@@ -50,13 +62,13 @@ type ruleReader struct {
 	cmd       *cobra.Command
 	manifests []ruleset.Manifest
 	errs      []error
-	// holdsRules has each file that was read, by its absolute path.
+	// holdsRules has each file and folder that was read, by its real path.
 	holdsRules map[string]bool
 }
 
 // file reports whether a file holds rules, or an error. One named twice counts once.
 func (r *ruleReader) file(name string, parse func(string, []byte) ([]ruleset.Manifest, error)) bool {
-	path, _ := filepath.Abs(name)
+	path := realPath(name)
 	if r.holdsRules[path] {
 		return true
 	}
@@ -70,28 +82,40 @@ func (r *ruleReader) file(name string, parse func(string, []byte) ([]ruleset.Man
 	return r.holdsRules[path]
 }
 
-// folder reads the YAML and JSON files at any depth. Hidden entries include the
-// second copy of each file in a mounted ConfigMap.
-func (r *ruleReader) folder(name string) {
-	found := false
-	err := fs.WalkDir(os.DirFS(name), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == "." {
-			return err
-		}
-		extension := strings.ToLower(filepath.Ext(path))
-		switch hidden := strings.HasPrefix(entry.Name(), "."); {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case hidden || entry.IsDir() || entry.Name() == "kustomization"+extension:
-		case extension == ".yaml" || extension == ".yml" || extension == ".json":
-			found = r.file(filepath.Join(name, path), ruleset.ParseFileInFolder) || found
-		}
-		return nil
-	})
-	if err == nil && !found {
-		err = errors.New("no .yaml, .yml or .json file in this folder holds a ruleset")
+// folder reads the YAML and JSON files at any depth, and reports as file does. A
+// mounted ConfigMap is made of links, and of a hidden folder that they point into.
+func (r *ruleReader) folder(name string) bool {
+	path := realPath(name)
+	if holds, seen := r.holdsRules[path]; seen {
+		return holds
 	}
+	r.holdsRules[path] = false // A link may lead back here.
+	entries, err := os.ReadDir(name)
 	if err != nil {
-		r.errs = append(r.errs, fmt.Errorf("%s: %w", safe(name), err))
+		r.errs = append(r.errs, inputError(safe(name), err))
 	}
+	found := err != nil
+	for _, entry := range entries {
+		switch inner := filepath.Join(name, entry.Name()); {
+		case strings.HasPrefix(entry.Name(), ".") || entry.Name() == "kustomization"+filepath.Ext(inner):
+		case isFolder(inner):
+			found = r.folder(inner) || found
+		case isYAMLOrJSON(inner):
+			found = r.file(inner, ruleset.ParseFileInFolder) || found
+		}
+	}
+	r.holdsRules[path] = found
+	return found
+}
+
+func isFolder(name string) bool {
+	info, err := os.Stat(name)
+	return name != stdinName && err == nil && info.IsDir()
+}
+
+// realPath leaves a name that leads nowhere for reading to report.
+func realPath(name string) string {
+	path, _ := filepath.Abs(name)
+	target, _ := filepath.EvalSymlinks(path)
+	return cmp.Or(target, path)
 }

@@ -28,14 +28,22 @@ func TestRulesComeFromSeveralFilesAndFolders(t *testing.T) {
 		require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o700))
 		require.NoError(t, os.WriteFile(name, []byte(text), 0o600))
 	}
+	require.NoError(t, os.Mkdir("links", 0o700))
+	for link, target := range map[string]string{"links/team": "../rules/team", "links/again.json": "team/2.JSON", "links/loop": "."} {
+		require.NoError(t, os.Symlink(target, link))
+	}
 	for args, strongest := range map[string]string{
 		"a.yaml b.yaml": "b", "b.yaml a.yaml": "a", "a.yaml ./a.yaml": "a",
 		"rules a.yaml": "last", "rules/1.yaml rules/team": "last", "rules/1.yaml rules": "last",
+		"links": "first", "rules links": "last",
 	} {
 		got := runBerth(t, webPod, "berth mutate --rules "+strings.ReplaceAll(args, " ", " --rules "))
 		assert.Contains(t, got.stdout, "pool: "+strongest+"\n", "%s: %s", args, got.stderr)
 	}
 	assert.Equal(t, outcome{stdout: "valid: 2 rules, 0 profiles\n"}, runBerth(t, "", "berth validate rules"))
+	for _, command := range []string{"mutate", "plan", "serve"} {
+		assert.Contains(t, runBerth(t, "", "berth "+command+" --rules a.yaml b.yaml").stderr, "give --rules before each", command)
+	}
 	for args, want := range map[string]string{
 		"pods":                 "pods: no .yaml, .yml or .json file in this folder holds a ruleset",
 		"cut":                  "cut/rules.yaml:1:1: holds no ruleset",

@@ -57,7 +57,7 @@ func (l Linter) placement(placement ruleset.Placement, forDaemonSets bool) []fin
 	if forDaemonSets {
 		return findings // A node agent is meant to run on every node.
 	}
-	return append(findings, toleratesCordons(placement)...)
+	return append(findings, toleratesUnfitNodes(placement)...)
 }
 
 func isForDaemonSets(rule ruleset.Rule) bool {

@@ -60,25 +60,21 @@ func unsatisfiable(placement ruleset.Placement) (problem string) {
 	return problem
 }
 
-func toleratesCordons(placement ruleset.Placement) []finding {
-	var findings []finding
-	for i, t := range placement.Tolerations {
-		if t.Key == "" && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) {
-			findings = append(findings, finding{fmt.Sprintf(".tolerations[%d]", i),
-				"has no key, so it tolerates every taint, and pods land on cordoned nodes too; name the taint's key"})
-		}
-	}
-	return findings
-}
-
-// emptySelectors finds "labelSelector: {}", which is not the same as none. With
-// label keys, or other namespaces, it is a known idiom.
+// emptySelectors finds "labelSelector: {}", which is not the same as none, and a
+// selector that no pod can meet. With label keys, or other namespaces, the empty
+// one is a known idiom.
 func emptySelectors(placement ruleset.Placement) []finding {
 	var findings []finding
 	check := func(selector *metav1.LabelSelector, isIdiom bool, problem, field string, index int) {
-		if selector != nil && !isIdiom && len(requirementsOf(selector)) == 0 {
-			findings = append(findings, finding{fmt.Sprintf(field+".labelSelector", index), "is empty, so " + problem + "; remove it to get the pod's peers"})
+		requirements := requirementsOf(selector)
+		if key, found := contradiction(requirements); found {
+			problem = fmt.Sprintf("selects no pod: its conditions on %s contradict each other; for either of two values, use one In", key)
+		} else if selector != nil && !isIdiom && len(requirements) == 0 {
+			problem = "is empty, so " + problem + "; remove it to get the pod's peers"
+		} else {
+			return
 		}
+		findings = append(findings, finding{fmt.Sprintf(field+".labelSelector", index), problem})
 	}
 	for i, c := range placement.TopologySpreadConstraints {
 		check(c.LabelSelector, len(c.MatchLabelKeys) > 0, "the scheduler counts no pods and spreads nothing", ".topologySpreadConstraints[%d]", i)
