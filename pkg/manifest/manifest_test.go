@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/berth-k8s/berth/pkg/text/document"
 )
 
 func mustParse(t *testing.T, text string) *Stream {
@@ -184,6 +186,17 @@ func TestAListIsWrittenItemByItem(t *testing.T) {
 			require.NoError(t, object.Patch([]byte(addToleration)))
 		}
 		assert.Equal(t, "apiVersion: v1\nkind: List\nitems:\n"+strings.Repeat(item, maxFlowItems+1)+"metadata: {}\n", mustYAML(t, stream))
+	}
+}
+
+func TestABlockListIsCheckedItemByItem(t *testing.T) {
+	const list = "kind: List\nitems:\n  - a: |+\n      - text\n\n  # two\n  - b: [1]\n  - c: 2\nmetadata: {}\n"
+	docs, errs := new(document.Reader).Read([]byte(list))
+	require.Empty(t, errs)
+	want := docs[0].Root
+	assert.True(t, itemsReadAs([]byte(list), want))
+	for old, changed := range map[string]string{"List": "Lost", "text\n\n": "text\n", "[1]": "[2]", "c: 2": "c: 3", "{}": "{a: b}", "  - c: 2\n": ""} {
+		assert.False(t, itemsReadAs([]byte(strings.Replace(list, old, changed, 1)), want), changed)
 	}
 }
 

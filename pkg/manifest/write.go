@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -59,7 +60,7 @@ func (p *part) yaml() ([]byte, error) {
 	}
 	root := p.edit.repairAnchors(p.edit.root, map[string]*yaml.Node{})
 	if items := listItems(root); items == nil || items.Style&yaml.FlowStyle == 0 || len(items.Content) <= maxFlowItems {
-		if text, err := splice(p, root); err == nil && readsAs(text, root) {
+		if text, err := splice(p, root); err == nil && (itemsReadAs(text, root) || readsAs(text, root)) {
 			return text, nil
 		}
 	}
@@ -118,6 +119,31 @@ func readsAs(text []byte, want *yaml.Node) bool {
 	var reader document.Reader
 	docs, errs := reader.Read(text)
 	return len(errs) == 0 && len(docs) == 1 && docs[0].Root != nil && sameValue(docs[0].Root, want)
+}
+
+// itemsReadAs is readsAs for a List in block style, with one item's tree in memory
+// at a time. It fails where items share anchors, or the cuts fall elsewhere.
+func itemsReadAs(text []byte, want *yaml.Node) bool {
+	items := document.Get(want, "items")
+	if items == nil || items.Kind != yaml.SequenceNode || len(items.Content) == 0 {
+		return false
+	}
+	dash := strings.Repeat(" ", max(items.Column-1, 0)) + "- "
+	pieces := bytes.Split(text, []byte("\n"+dash))
+	last := len(items.Content) - 1
+	if len(pieces) != 1+len(items.Content) {
+		return false
+	}
+	only := func(i int) *yaml.Node { return &yaml.Node{Kind: yaml.SequenceNode, Content: items.Content[i : i+1]} }
+	for i := range last {
+		if !readsAs(slices.Concat([]byte(dash), pieces[1+i], []byte("\n")), only(i)) {
+			return false
+		}
+	}
+	// What follows the list comes with its last item.
+	rest := &yaml.Node{Kind: yaml.MappingNode, Content: slices.Clone(want.Content)}
+	rest.Content[valueIndex(rest, "items")] = only(last)
+	return readsAs(slices.Concat(pieces[0], []byte("\n"+dash), pieces[1+last]), rest)
 }
 
 // withMarkers puts text between the document's own markers.

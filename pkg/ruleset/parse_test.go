@@ -166,6 +166,15 @@ func TestADenseFileIsRefusedBeforeItIsBuilt(t *testing.T) {
 	assert.EqualError(t, err, "f:8:12: rules: has more than 50000 items; split it", "a file holds a ConfigMap to a cluster's limits")
 }
 
+func TestAStreamOfTinyDocumentsIsRefusedBeforeItIsRead(t *testing.T) {
+	for _, document := range []string{"a\n---\n", "a\n...\n", "{}\n", " 1"} {
+		cm := &corev1.ConfigMap{Data: map[string]string{"k": "{}" + strings.Repeat(document, 100_000)}}
+		assert.Less(t, testing.AllocsPerRun(1, func() {
+			assert.ErrorContains(t, ParseConfigMap(cm).Err, "has more than 25000 documents; split it", document)
+		}), 1000.0)
+	}
+}
+
 func TestAConfigMapFullOfSmallRulesIsRead(t *testing.T) {
 	text := []byte(header + "rules: [")
 	for i := 0; len(text) < maxConfigMapSize-100; i++ {

@@ -41,12 +41,12 @@ func ErrorAt(n *yaml.Node, format string, args ...any) *Error {
 // Reader reads streams. All that one Reader reads shares one allowance for
 // values and one for aliases, so that many small streams cannot multiply them.
 type Reader struct {
-	maxValues, values, aliased int
+	maxValues, values, documents, aliased int
 }
 
-// LimitValues gives what is read from now on a fresh allowance for values. A
-// tree takes far more memory than its text.
-func (r *Reader) LimitValues(limit int) { r.maxValues, r.values = limit, 0 }
+// LimitValues gives what is read from now on a fresh allowance for values, and
+// a tenth of it for documents. A tree takes far more memory than its text.
+func (r *Reader) LimitValues(limit int) { r.maxValues, r.values, r.documents = limit, 0, 0 }
 
 // Read returns the documents that it could read, and an error for each of the
 // others. The trees are finite and within the limits, aliases followed.
@@ -54,6 +54,9 @@ func (r *Reader) Read(data []byte) ([]Document, []*Error) {
 	text, err := normalize(data)
 	if err == nil {
 		err = r.countValues(text)
+	}
+	if err == nil {
+		err = r.countDocuments(text)
 	}
 	if err != nil {
 		return nil, []*Error{err}

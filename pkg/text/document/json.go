@@ -42,6 +42,15 @@ func readJSON(text []byte) ([]Document, *Error) {
 	return docs, nil
 }
 
+// countJSONValues counts those that follow each other in a stream, up to a limit.
+func countJSONValues(text []byte, limit int) (count int) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
+	for count < limit && decoder.SkipValue() == nil {
+		count++
+	}
+	return count
+}
+
 // nextOffset returns where the next token starts.
 func (r *jsonReader) nextOffset() int {
 	rest := r.cursor.text[r.decoder.InputOffset():]

@@ -15,6 +15,8 @@ const (
 	// nodeSize is what a node counts for besides its text, so that empty ones
 	// are not free.
 	nodeSize = 16
+	// valuesPerDocument allows a stream of the smallest useful documents.
+	valuesPerDocument = 10
 )
 
 var tooDeep = fmt.Sprintf("nests more than %d levels deep", MaxDepth)
@@ -34,6 +36,24 @@ func (r *Reader) countValues(text []byte) *Error {
 		if r.values > r.maxValues {
 			return errorAtOffset(text, i, fmt.Sprintf("has more than %d values; split it", r.maxValues))
 		}
+	}
+	return nil
+}
+
+// countDocuments comes before any is parsed, since each takes a parser of its own.
+func (r *Reader) countDocuments(text []byte) *Error {
+	if r.maxValues == 0 {
+		return nil
+	}
+	limit := r.maxValues / valuesPerDocument
+	for range split(text) {
+		r.documents++
+	}
+	if startsLikeJSON(text) {
+		r.documents += max(countJSONValues(text, limit+1)-1, 0)
+	}
+	if r.documents > limit {
+		return &Error{Line: 1, Column: 1, Detail: fmt.Sprintf("has more than %d documents; split it", limit)}
 	}
 	return nil
 }
