@@ -381,6 +381,49 @@ webhooks:
           && has(object.metadata.ownerReferences)
           && object.metadata.ownerReferences.exists(o,
           o.apiVersion == 'apps/v1' && o.kind == 'DaemonSet' && has(o.controller) && o.controller))
+  # A stored template's record vouches for its pods', so Berth must have checked
+  # it. Coming first, this does not see the record that the next one writes.
+  - name: records.berth.dev
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        namespace: "berth-system"
+        name: berth
+        port: 443
+        path: /mutate
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: Never
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [cronjobs]
+        scope: Namespaced
+    namespaceSelector:
+      matchExpressions:
+        - key: berth.dev/enabled
+          operator: In
+          values: ["true"]
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","berth-system"]
+    matchConditions:
+      # Berth does not check the record of a workload that has a controller,
+      # so losing the controller counts too.
+      - name: brings-a-record
+        expression: >-
+          object.spec.?jobTemplate.spec.orValue(object.spec).?template.?metadata.?annotations[?'berth.dev/record'].orValue('') != '' && (request.operation == 'CREATE'
+          || object.spec.?jobTemplate.spec.orValue(object.spec).?template.?metadata.?annotations[?'berth.dev/record'].orValue('')
+          != oldObject.spec.?jobTemplate.spec.orValue(oldObject.spec).?template.?metadata.?annotations[?'berth.dev/record'].orValue('')
+          || oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
+          && !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)))
   - name: workloads.berth.dev
     admissionReviewVersions: [v1]
     timeoutSeconds: 5

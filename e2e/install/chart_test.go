@@ -108,18 +108,18 @@ func TestValuesReachTheObjects(t *testing.T) {
 	digest := "sha256:" + strings.Repeat("0", 64)
 	for values, checks := range map[string][]check{
 		"{}": {
-			{mutating, ".webhooks[*].failurePolicy", "Fail Ignore Fail"},
-			{mutating, ".webhooks[*].reinvocationPolicy", "IfNeeded IfNeeded IfNeeded"},
-			{mutating, ".webhooks[*].rules[*].operations", `["CREATE"] ["CREATE","UPDATE"] ["CREATE","UPDATE"] ["CREATE","UPDATE"]`},
-			{mutating, ".webhooks[*].rules[*].resources[*]", "pods deployments statefulsets daemonsets jobs cronjobs daemonsets"},
+			{mutating, ".webhooks[*].failurePolicy", "Fail Fail Ignore Fail"},
+			{mutating, ".webhooks[*].reinvocationPolicy", "IfNeeded Never IfNeeded IfNeeded"},
+			{mutating, ".webhooks[*].rules[*].operations", `["CREATE"]` + strings.Repeat(` ["CREATE","UPDATE"]`, 5)},
+			{mutating, ".webhooks[*].rules[*].resources[*]", "pods deployments statefulsets cronjobs deployments statefulsets daemonsets jobs cronjobs daemonsets"},
 			{mutating, ".webhooks[*].objectSelector", ""},
 			{"PodDisruptionBudget/berth", ".spec.maxUnavailable", "1"},
 			{deployment, container + ".env[0].valueFrom.resourceFieldRef.resource", "limits.memory"},
 		},
 		"{webhook: {failurePolicy: Ignore, timeoutSeconds: 9}, service: {port: 444}, ports: {webhook: 10250, ops: 10251}}": {
-			{mutating, ".webhooks[*].failurePolicy", "Ignore Ignore Ignore"},
-			{mutating, ".webhooks[*].timeoutSeconds", "9 9 9"},
-			{mutating, ".webhooks[*].clientConfig.service.port", "444 444 444"},
+			{mutating, ".webhooks[*].failurePolicy", "Ignore Ignore Ignore Ignore"},
+			{mutating, ".webhooks[*].timeoutSeconds", "9 9 9 9"},
+			{mutating, ".webhooks[*].clientConfig.service.port", "444 444 444 444"},
 			{"Service/berth", ".spec.ports[*].port", "444 10251"},
 			{deployment, container + ".ports[*].containerPort", "10250 10251"},
 			{deployment, container + ".args[1:3]", "--listen=:10250 --ops-listen=:10251"},

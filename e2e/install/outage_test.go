@@ -42,6 +42,7 @@ func TestWithBerthDownOnlyTheNewPodsOfTenantsWait(t *testing.T) {
 	running, err := pods.Create(ctx, controlplane.NewPod("database", nil), metav1.CreateOptions{})
 	require.NoError(t, err)
 	require.NoError(t, cluster.Apply(ctx, tenant, networkPlugin))
+	storeRecordedWorkloads(t)
 	require.NoError(t, cluster.CreateNamespace(ctx, "excluded", berth.Enabled()))
 	for _, namespace := range []string{berth.Namespace, metav1.NamespaceSystem} {
 		labelNamespace(t, namespace, "true")
@@ -85,6 +86,7 @@ func TestWithBerthDownOnlyTheNewPodsOfTenantsWait(t *testing.T) {
 			return nil
 		})
 	})
+	t.Run("a workload waits only if it brings a record", onlyANewRecordWaits)
 	t.Run("the exemption takes both the requester and the owner", func(t *testing.T) {
 		const controller = "system:serviceaccount:kube-system:daemon-set-controller"
 		for _, tc := range []struct {

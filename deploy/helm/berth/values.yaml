@@ -28,7 +28,8 @@ webhook:
   enabled: true
   # What happens to a new pod, or to a DaemonSet's new or changed template, when
   # Berth does not answer: Fail refuses it, and Ignore admits it unplaced. Empty
-  # is Fail, or Ignore with `namespaces: all`. Other writes are always admitted.
+  # is Fail, or Ignore with `namespaces: all`. A workload that brings a
+  # berth.dev/record follows it too. Other writes are always admitted.
   failurePolicy: ""
   timeoutSeconds: 5
 

@@ -9,6 +9,8 @@
         {{- end }}
 {{- end }}
 {{- define "writesTemplate" }}request.operation == 'CREATE' || object.spec.template != oldObject.spec.template{{ end }}
+{{- define "recordOf" }}{{ . }}.spec.?jobTemplate.spec.orValue({{ . }}.spec).?template.?metadata.?annotations[?'berth.dev/record'].orValue(''){{ end }}
+{{- define "hasController" }}{{ . }}.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)){{ end }}
 {{- define "call" }}
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
@@ -24,6 +26,20 @@ webhooks:
       - {operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}
     failurePolicy: {{ if .FailOpen }}Ignore{{ else }}Fail{{ end }}
     reinvocationPolicy: IfNeeded
+    {{- template "call" }}
+    {{- template "namespaces" . }}
+  - name: records.berth.dev
+    clientConfig: {url: "{{ .URL }}/mutate", caBundle: {{ .CABundle }}}
+    rules:
+      - {operations: [CREATE, UPDATE], apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets]}
+      - {operations: [CREATE, UPDATE], apiGroups: [batch], apiVersions: [v1], resources: [cronjobs]}
+    matchConditions:
+      - name: brings-a-record
+        expression: >-
+          {{ template "recordOf" "object" }} != '' && (request.operation == 'CREATE'
+          || {{ template "recordOf" "object" }} != {{ template "recordOf" "oldObject" }}
+          || {{ template "hasController" "oldObject" }} && !{{ template "hasController" "object" }})
+    failurePolicy: {{ if .FailOpen }}Ignore{{ else }}Fail{{ end }}
     {{- template "call" }}
     {{- template "namespaces" . }}
   - name: workloads.berth.dev

@@ -159,8 +159,11 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request, x *exchange) e
 		return withStatus(http.StatusServiceUnavailable, "the rules are not loaded yet")
 	}
 	err := h.readBody(w, r, x)
-	if errors.Is(err, errTooLarge) && x.policy.Enforces() {
-		// It may be refused, and an API server that is cut off would not read that.
+	if errors.Is(err, errTooLarge) {
+		if x.identify(); !x.mustBeDecided(err) {
+			return err
+		}
+		// An API server that is cut off would not read the refusal.
 		_, _ = io.Copy(io.Discard, r.Body)
 	} else if err != nil {
 		return err
@@ -178,7 +181,7 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, er
 	defer func() {
 		if cause := recover(); cause != nil {
 			h.config.Log.Error(nil, "Panic in a review", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			outcome = h.fail(w, x, errors.New("internal error"))
+			outcome = h.failOnPanic(w, x)
 		}
 	}()
 	if err == nil {
@@ -199,6 +202,19 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, er
 	default:
 		return Unchanged
 	}
+}
+
+var errInternal = errors.New("internal error")
+
+// failOnPanic keeps a bug that an object can provoke from being a way past an enforced rule.
+func (h *Handler) failOnPanic(w http.ResponseWriter, x *exchange) Outcome {
+	if !x.mustBeDecided(errInternal) {
+		return h.fail(w, x, errInternal)
+	}
+	h.config.Log.Error(errInternal, "Review failed", x.review.describe(x.body)...)
+	x.verdict = verdict{refusal: fmt.Sprintf("the %s cannot be placed: %v", x.review.kind, errInternal)}
+	h.respond(w, x)
+	return Failed
 }
 
 func (h *Handler) review(ctx context.Context, x *exchange, skipped ...string) error {

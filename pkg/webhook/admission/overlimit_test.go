@@ -92,3 +92,46 @@ func TestWhatPlacementIgnoresMayBeLarge(t *testing.T) {
 		})
 	}
 }
+
+func TestNoLimitLetsAnUncheckedRecordBeStored(t *testing.T) {
+	h, _ := newHandler(t, " []")
+	const (
+		plain    = `{"spec":{}}`
+		recorded = `{"metadata":{"annotations":{"berth.dev/record":"forged"}},"spec":{}}`
+		owned    = `"ownerReferences":[{"kind":"Operator","name":"a","controller":true}],`
+	)
+	for kind, spec := range map[string]string{
+		"apps/Deployment": `{"template":%s}`, "apps/StatefulSet": `{"template":%s}`, "batch/CronJob": `{"jobTemplate":{"spec":{"template":%s}}}`,
+	} {
+		outgrown := func(metadata, template string) string {
+			return `{"metadata":{` + metadata + `"labels":` + entries(20_000) + `},"spec":` + fmt.Sprintf(spec, template) + `}`
+		}
+		update := func(object, old string) []byte {
+			return edited(reviewOf(kind, object), `"CREATE"`, `"UPDATE","oldObject":`+old)
+		}
+		for name, c := range map[string]struct {
+			body    []byte
+			refused bool
+		}{
+			"created with a record":   {reviewOf(kind, outgrown("", recorded)), true},
+			"given a record":          {update(outgrown("", recorded), outgrown("", plain)), true},
+			"freed of its controller": {update(outgrown("", recorded), outgrown(owned, recorded)), true},
+			"out of sight":            {reviewOf(kind, `{"a":"`+strings.Repeat("x", maxBody)+`"}`), true},
+			"created with none":       {reviewOf(kind, outgrown("", plain)), false},
+			"its finalizer removed":   {update(outgrown("", recorded), outgrown(`"finalizers":["a"],`, recorded)), false},
+		} {
+			t.Run(kind+" "+name, func(t *testing.T) {
+				assert.Equal(t, c.refused, strings.Contains(post(h.Mutate, c.body).Body.String(), `"allowed":false`))
+			})
+		}
+	}
+}
+
+func TestAPanicIsNoWayPastAnEnforcedRule(t *testing.T) {
+	h, seen := newHandler(t, enforced)
+	h.config.Facts = faultyFacts{fault: func() error { panic("a bug") }}
+	response := responseOf(t, post(h.Mutate, reviewOf("/Pod", `{}`)))
+	require.False(t, response.Allowed)
+	assert.Equal(t, "the Pod cannot be placed: internal error", response.Result.Message)
+	assert.EqualValues(t, 1, seen.reviews[Pod][Failed].Load())
+}

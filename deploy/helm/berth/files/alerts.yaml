@@ -16,8 +16,8 @@ groups:
         # 1,000 s, so look for a refusal that follows another, and remember it.
         expr: |
           max_over_time((
-            sum(increase(apiserver_admission_webhook_rejection_count{name=~"pods.berth.dev|daemonsets.berth.dev",error_type!="no_error"}[5m])) > 0
-            and sum(increase(apiserver_admission_webhook_rejection_count{name=~"pods.berth.dev|daemonsets.berth.dev",error_type!="no_error"}[20m] offset 6m)) > 0
+            sum(increase(apiserver_admission_webhook_rejection_count{name=~"pods.berth.dev|daemonsets.berth.dev|records.berth.dev",error_type!="no_error"}[5m])) > 0
+            and sum(increase(apiserver_admission_webhook_rejection_count{name=~"pods.berth.dev|daemonsets.berth.dev|records.berth.dev",error_type!="no_error"}[20m] offset 6m)) > 0
           )[15m:1m])
         labels: {severity: critical}
         annotations:
@@ -28,10 +28,10 @@ groups:
         # would miss. So also compare with the last sample before, across any gap.
         expr: |
           sum(
-            increase(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[10m]) > 0
-            or (last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[10m])
-              unless last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[10m])
-              == last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev"}[1d] offset 10m))
+            increase(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev|records.berth.dev"}[10m]) > 0
+            or (last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev|records.berth.dev"}[10m])
+              unless last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev|records.berth.dev"}[10m])
+              == last_over_time(apiserver_admission_webhook_fail_open_count{name=~"pods.berth.dev|daemonsets.berth.dev|records.berth.dev"}[1d] offset 10m))
           ) > 0
         labels: {severity: warning}
         annotations:

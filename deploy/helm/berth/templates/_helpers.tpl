@@ -94,3 +94,12 @@ matchExpressions:
     operator: NotIn
     values: {{ concat (list "kube-system" .Release.Namespace) .Values.excludeNamespaces | uniq | toJson }}
 {{- end -}}
+
+{{/* These two are CEL, about the workload in the variable that they are given. */}}
+{{- define "berth.recordOf" -}}
+{{ . }}.spec.?jobTemplate.spec.orValue({{ . }}.spec).?template.?metadata.?annotations[?'berth.dev/record'].orValue('')
+{{- end -}}
+
+{{- define "berth.hasController" -}}
+{{ . }}.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false))
+{{- end -}}

@@ -29,6 +29,36 @@ webhooks:
           && has(object.metadata.ownerReferences)
           && object.metadata.ownerReferences.exists(o,
           o.apiVersion == 'apps/v1' && o.kind == 'DaemonSet' && has(o.controller) && o.controller))
+  # A stored template's record vouches for its pods', so Berth must have checked
+  # it. Coming first, this does not see the record that the next one writes.
+  - name: records.berth.dev
+    {{- include "berth.webhookClient" (list . "/mutate") | nindent 4 }}
+    failurePolicy: {{ include "berth.podFailurePolicy" . }}
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: Never
+    rules:
+      - operations: [CREATE, UPDATE]
+        apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [deployments, statefulsets]
+        scope: Namespaced
+      - operations: [CREATE, UPDATE]
+        apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [cronjobs]
+        scope: Namespaced
+    namespaceSelector:
+      {{- include "berth.namespaceSelector" . | nindent 6 }}
+    matchConditions:
+      # Berth does not check the record of a workload that has a controller,
+      # so losing the controller counts too.
+      - name: brings-a-record
+        expression: >-
+          {{ include "berth.recordOf" "object" }} != '' && (request.operation == 'CREATE'
+          || {{ include "berth.recordOf" "object" }}
+          != {{ include "berth.recordOf" "oldObject" }}
+          || {{ include "berth.hasController" "oldObject" }}
+          && !{{ include "berth.hasController" "object" }})
   - name: workloads.berth.dev
     {{- include "berth.webhookClient" (list . "/mutate") | nindent 4 }}
     failurePolicy: Ignore
