@@ -28,9 +28,7 @@ type clusterFlags struct {
 
 func (f *clusterFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: as kubectl finds it)")
-	flags.StringVar(&f.overrides.CurrentContext, "context", "", "kubeconfig context to use")
-	flags.StringVarP(&f.overrides.Context.Namespace, "namespace", "n", "", "namespace to look at (default: the context's)")
+	flags.AddFlagSet(f.connectionFlags())
 	flags.BoolVarP(&f.all, "all-namespaces", "A", false, "look at every namespace")
 	flags.StringVar(&f.mode.Namespace, "berth-namespace", defaultBerthNamespace, "namespace that Berth and its rulesets are in")
 	addModeFlags(flags, &f.mode)
@@ -41,6 +39,24 @@ func (f *clusterFlags) addTo(cmd *cobra.Command) {
 	// These fail only for a flag that is missing or already has completions.
 	_ = cmd.RegisterFlagCompletionFunc("namespaces", completeNamespaceModes)
 	_ = cmd.RegisterFlagCompletionFunc("context", f.completeContexts)
+}
+
+// connectionFlags returns kubectl's. The help lists only the common ones, so that they do not bury a command's own.
+func (f *clusterFlags) connectionFlags() *pflag.FlagSet {
+	flags, names := pflag.NewFlagSet("connection", pflag.ContinueOnError), clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&f.overrides, flags, names)
+	listed := map[string]string{
+		clientcmd.FlagContext:     "kubeconfig context to use",
+		clientcmd.FlagNamespace:   "namespace to look at (default: the context's)",
+		clientcmd.FlagImpersonate: "`user` to act as",
+		clientcmd.FlagTimeout:     "`time` to wait for each request, such as 30s",
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		flag.Usage, flag.Hidden, flag.DefValue = listed[flag.Name], listed[flag.Name] == "", ""
+	})
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: as kubectl finds it); kubectl's other connection flags, such as --server and --token, work too")
+	return flags
 }
 
 func (f *clusterFlags) completeContexts(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {

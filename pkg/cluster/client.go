@@ -79,9 +79,22 @@ func (c *Client) coreSource(resource string) resourceReader {
 
 // wholeSource reads whole objects of a built-in resource.
 func wholeSource(group rest.Interface, resource string) resourceReader {
-	request := func(namespace string) *rest.Request {
+	return readerOf(resource, func(namespace string) *rest.Request {
 		return group.Get().NamespaceIfScoped(namespace, namespace != "").Resource(resource)
+	})
+}
+
+// builtInSource is wholeSource for any group. The core client decodes them all.
+func (c *Client) builtInSource(resource schema.GroupVersionResource) resourceReader {
+	if resource.Group == "" {
+		return c.coreSource(resource.Resource)
 	}
+	return readerOf(resource.Resource, func(namespace string) *rest.Request {
+		return c.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
+	})
+}
+
+func readerOf(resource string, request func(namespace string) *rest.Request) resourceReader {
 	return resourceReader{
 		resource: resource,
 		get: func(ctx context.Context, namespace, name string) (runtime.Object, error) {

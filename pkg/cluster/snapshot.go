@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -41,6 +42,9 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 		return nil, err
 	}
 	if err := c.restoreLabels(ctx, scan, s.InScope()...); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.loadWebhook(ctx, mode.Namespace, s), c.loadBudgets(ctx, s)); err != nil {
 		return nil, err
 	}
 	scan.Listing("nodes, namespaces and volumes")
@@ -78,6 +82,16 @@ func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*simulate.
 		_, err := t.firstPage(ctx, scan.Namespace)
 		return err
 	})
+}
+
+var budgets = policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets")
+
+func (c *Client) loadBudgets(ctx context.Context, s *simulate.Snapshot) error {
+	_, err := c.builtInSource(budgets).each(ctx, s.Scope, "", s.Add)
+	if apierrors.IsForbidden(err) {
+		s.BudgetsUnread, err = err, nil
+	}
+	return err
 }
 
 // loadNodes gives the facts and the snapshot the same nodes, from one list.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -26,8 +27,12 @@ type Snapshot struct {
 	Namespaces map[string]kube.Labels
 	// Pods leaves out those that have finished. Templates has one for each workload in scope.
 	Pods, Templates []*Pod
+	Webhook         Webhook
+	// BudgetsUnread says why the disruption budgets could not be read.
+	BudgetsUnread error
 
-	last lastPod
+	budgets map[budgetShelf][]*Budget
+	last    lastPod
 }
 
 // Node is a node, and the room that it has for pods.
@@ -36,11 +41,15 @@ type Node struct {
 	Allocatable Resources
 }
 
-// Add takes a node, a pod or a built-in workload as the API server stores it.
+// Add takes a node, a disruption budget, a pod or a built-in workload as the API server stores it.
 // It may change stored, and keeps no pointer to it.
 func (s *Snapshot) Add(stored runtime.Object) error {
-	if node, isNode := stored.(*corev1.Node); isNode {
-		s.Nodes = append(s.Nodes, Node{*kube.NodeOf(node), resourcesOf(node.Status.Allocatable)})
+	switch o := stored.(type) {
+	case *corev1.Node:
+		s.Nodes = append(s.Nodes, Node{*kube.NodeOf(o), resourcesOf(o.Status.Allocatable)})
+		return nil
+	case *policyv1.PodDisruptionBudget:
+		s.addBudget(o)
 		return nil
 	}
 	pod, err := s.last.podOf(stored)
