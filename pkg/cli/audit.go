@@ -27,6 +27,7 @@ spread breaks their preset. It changes nothing, and exits with 1 if it finds any
 	}
 	var flags clusterFlags
 	flags.addTo(cmd)
+	flags.addSnapshotFlag(cmd)
 	capacity := addCapacityFlag(cmd)
 	output := addOutputFlag(cmd, formatText, formatJSON)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -24,6 +24,7 @@ type clusterFlags struct {
 	overrides  clientcmd.ConfigOverrides
 	all        bool
 	mode       cluster.Mode
+	snapshot   string
 }
 
 func (f *clusterFlags) addTo(cmd *cobra.Command) {
@@ -81,8 +82,8 @@ type connection struct {
 	progress  *progress
 }
 
+// connect opens a cluster, or the snapshot that stands for one.
 func (f *clusterFlags) connect(cmd *cobra.Command) (*connection, error) {
-	loader := kubeconfigLoader(f.kubeconfig, &f.overrides)
 	err := checkNamespaceFlag("berth-namespace", f.mode.Namespace)
 	if name := f.overrides.Context.Namespace; name != "" {
 		err = cmp.Or(err, checkNamespaceFlag("namespace", name))
@@ -90,47 +91,63 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := restConfig(loader)
-	if err != nil {
+	c := &connection{cmd: cmd, ctx: klog.NewContext(cmd.Context(), logr.Discard()), progress: newProgress(cmd.ErrOrStderr())}
+	open := c.openCluster
+	if fromFile(cmd) {
+		open = c.openSnapshot
+	}
+	if err := open(f); err != nil {
 		return nil, err
 	}
-	c := &connection{cmd: cmd, ctx: klog.NewContext(cmd.Context(), logr.Discard()), progress: newProgress(cmd.ErrOrStderr())}
+	flags := cmd.Flags()
+	if flags.Changed("namespaces") {
+		c.mode.AllNamespaces = f.mode.AllNamespaces
+	}
+	if flags.Changed("exclude-namespaces") {
+		c.mode.Excluded = f.mode.Excluded
+	}
+	if flags.Changed("cozystack") {
+		c.mode.Cozystack = f.mode.Cozystack
+	}
+	return c, nil
+}
+
+// openCluster sets the client, the namespace, and the mode as Berth has it.
+func (c *connection) openCluster(f *clusterFlags) error {
+	loader := kubeconfigLoader(f.kubeconfig, &f.overrides)
+	config, err := restConfig(loader)
+	if err != nil {
+		return err
+	}
 	if c.client, err = cluster.NewClient(config); err != nil {
-		return nil, err
+		return err
 	}
 	if !f.all {
 		if c.namespace, _, err = loader.Namespace(); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return c, c.learnMode(f.mode)
+	return c.learnMode(f.mode.Namespace)
 }
 
 var modeFlagNames = []string{"namespaces", "exclude-namespaces", "cozystack"}
 
-// learnMode takes each mode flag that was not given from Berth's Deployment.
-func (c *connection) learnMode(given cluster.Mode) error {
-	args, found, err := c.client.ServeArgs(c.ctx, given.Namespace)
-	if err != nil && !apierrors.IsForbidden(err) {
+// learnMode reads the mode from Berth's Deployment.
+func (c *connection) learnMode(berthNamespace string) error {
+	args, found, err := c.client.ServeArgs(c.ctx, berthNamespace)
+	switch {
+	case err != nil && !apierrors.IsForbidden(err):
 		return err
-	}
-	flags := c.cmd.Flags()
-	if !found && !flags.Changed("namespaces") {
-		c.warn("cannot find Berth's Deployment in %s, so assuming --namespaces=%s; see --berth-namespace", given.Namespace, namespacesLabelled)
+	case found || c.cmd.Flags().Changed("namespaces"):
+	case err != nil:
+		c.warn("you may not list deployments in %s, so assuming --namespaces=%s", berthNamespace, namespacesLabelled)
+	default:
+		c.warn("cannot find Berth's Deployment in %s, so assuming --namespaces=%s; see --berth-namespace", berthNamespace, namespacesLabelled)
 	}
 	if c.mode, err = modeOfArgs(args); err != nil {
 		return fmt.Errorf("reading the arguments of Berth's Deployment: %w", err)
 	}
-	c.mode.Namespace = given.Namespace
-	if flags.Changed("namespaces") {
-		c.mode.AllNamespaces = given.AllNamespaces
-	}
-	if flags.Changed("exclude-namespaces") {
-		c.mode.Excluded = given.Excluded
-	}
-	if flags.Changed("cozystack") {
-		c.mode.Cozystack = given.Cozystack
-	}
+	c.mode.Namespace = berthNamespace
 	return nil
 }
 

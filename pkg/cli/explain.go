@@ -53,6 +53,7 @@ With both --rules and -f it uses no cluster.`,
 		RunE:              o.run,
 	}
 	o.addTo(cmd)
+	o.addSnapshotFlag(cmd)
 	flags := cmd.Flags()
 	addRulesFlag(cmd, &o.rules, "`file` of rulesets to use in place of the cluster's")
 	flags.StringArrayVarP(&o.files, "filename", "f", nil, "`file` of pods and workloads to explain; may be repeated")
@@ -130,6 +131,15 @@ func parseTarget(args []string) (kind, name string, err error) {
 	return "", "", usageErrorf("cannot explain a %q; use one of %s, or name a file with -f", given, strings.Join(kindNames(""), ", "))
 }
 
+// connectToNamespace has one in mind even where a snapshot covers them all.
+func (o *explainOptions) connectToNamespace(cmd *cobra.Command) (*connection, error) {
+	c, err := o.connect(cmd)
+	if err == nil {
+		c.namespace = cmp.Or(c.namespace, metav1.NamespaceDefault)
+	}
+	return c, err
+}
+
 // fromCluster takes a snapshot of some kinds, and the cluster's rules too unless a file has them.
 func (o *explainOptions) fromCluster(c *connection, kinds ...string) (*engine.Policy, *simulate.Snapshot, error) {
 	defer c.progress.clear()
@@ -167,7 +177,7 @@ func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]*asse
 	if err != nil {
 		return nil, err
 	}
-	c, err := o.connect(cmd)
+	c, err := o.connectToNamespace(cmd)
 	if err != nil {
 		return nil, err
 	}
@@ -218,13 +228,16 @@ func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]*assess.Explanation
 
 // forFiles also returns the namespace of the objects that name none.
 func (o *explainOptions) forFiles(cmd *cobra.Command, stream *manifest.Stream) (*engine.Policy, engine.Facts, string, error) {
-	if len(o.rules) > 0 {
+	if len(o.rules) > 0 && !fromFile(cmd) {
 		policy, err := o.policy(cmd, nil)
 		return policy, offlineFacts(stream), cmp.Or(o.overrides.Context.Namespace, metav1.NamespaceDefault), err
 	}
-	c, err := o.connect(cmd)
+	c, err := o.connectToNamespace(cmd)
+	if err != nil && !fromFile(cmd) {
+		err = fmt.Errorf("%w\nTo use no cluster, name the rules with --rules FILE", err)
+	}
 	if err != nil {
-		return nil, nil, "", fmt.Errorf("%w\nTo use no cluster, name the rules with --rules FILE", err)
+		return nil, nil, "", err
 	}
 	policy, snapshot, err := o.fromCluster(c)
 	if err != nil {

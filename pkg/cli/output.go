@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
 const (
@@ -47,10 +50,15 @@ func (f *outputFlag) Set(format string) error {
 
 // writeJSON writes a report for -o json.
 func writeJSON(w io.Writer, report any) error {
-	encoder := json.NewEncoder(w)
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
+	if err := encoder.Encode(report); err != nil {
+		return err
+	}
+	_, err := w.Write(rawjson.EscapeUnprintable(text.Bytes()))
+	return err
 }
 
 // counted returns "1 rule" or "2 rules".

@@ -48,6 +48,7 @@ those of the same names and leaves the others, as "kubectl apply" would.`,
 		RunE:              func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.addTo(cmd)
+	o.addSnapshotFlag(cmd)
 	addRulesFlag(cmd, &o.rules, "`file` of proposed rulesets, bare or in ConfigMaps")
 	cmd.Flags().BoolVar(&o.prune, "prune", false, "assume that ruleset ConfigMaps not in the file are deleted")
 	cmd.Flags().BoolVar(&o.strict, "strict", false, "exit with 1 on a warning too")

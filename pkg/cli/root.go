@@ -51,6 +51,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 		newExplainCommand(),
 		newPlanCommand(),
 		newAuditCommand(),
+		newSnapshotCommand(),
 		newValidateCommand(),
 		newMutateCommand(),
 		newVersionCommand(),

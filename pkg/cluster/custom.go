@@ -41,6 +41,7 @@ type customState[T customTable] struct {
 
 type customTable interface {
 	loader
+	reader() resourceReader
 	probe(ctx context.Context) error
 	hasFailed() bool
 	clearFailure()
@@ -52,6 +53,7 @@ type customResource interface {
 	refresh(ctx context.Context, served *discovery, observer Observer)
 	isSettled() bool
 	attach(ctx context.Context, served *discovery) (loader, error)
+	attached() (schema.GroupVersionResource, resourceReader)
 	detach()
 }
 

@@ -129,9 +129,8 @@ func slimRelease(release *unstructured.Unstructured) *releaseRow {
 		return nil
 	}
 	values := map[string]string{}
-	for field, setting := range map[string]string{"topologyPolicy": engine.TopologyPolicyKey, "nodeSelector": engine.NodeSelectorKey} {
-		value, _, _ := unstructured.NestedFieldNoCopy(release.Object, "spec", "values", field)
-		if text := settingText(value); text != "" {
+	for field, setting := range releaseValues {
+		if text := releaseValue(release, field); text != "" {
 			values[setting] = text
 		}
 	}
@@ -147,6 +146,14 @@ func slimRelease(release *unstructured.Unstructured) *releaseRow {
 		name:    release.GetName(),
 		created: release.GetCreationTimestamp().Time,
 	}
+}
+
+// releaseValues gives the setting that each of our values stands for.
+var releaseValues = map[string]string{"topologyPolicy": engine.TopologyPolicyKey, "nodeSelector": engine.NodeSelectorKey}
+
+func releaseValue(release *unstructured.Unstructured, field string) string {
+	value, _, _ := unstructured.NestedFieldNoCopy(release.Object, "spec", "values", field)
+	return settingText(value)
 }
 
 // settingText writes a Helm value as the annotation of the same meaning.

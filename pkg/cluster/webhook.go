@@ -48,7 +48,9 @@ func (c *Client) loadWebhook(ctx context.Context, berthNamespace string, s *simu
 }
 
 func (c *Client) webhookOf(ctx context.Context, hook *admissionv1.MutatingWebhook, s *simulate.Snapshot) (w simulate.Webhook, err error) {
-	w = simulate.Webhook{State: simulate.NoReadyReplica, FailsOpen: ptr.Deref(hook.FailurePolicy, "") == admissionv1.Ignore, External: true}
+	w = simulate.Webhook{
+		State: simulate.NoReadyReplica, CABundle: hook.ClientConfig.CABundle, FailsOpen: ptr.Deref(hook.FailurePolicy, "") == admissionv1.Ignore, External: true,
+	}
 	if w.Namespaces, err = kube.SelectorOf(hook.NamespaceSelector); err != nil {
 		return w, fmt.Errorf("the namespaceSelector of webhook %s: %w", hook.Name, err)
 	}

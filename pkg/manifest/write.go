@@ -182,7 +182,7 @@ func (s *Stream) JSON() ([]byte, error) {
 	}
 	var out bytes.Buffer
 	out.Grow(3 * len(value))
-	err := json.Indent(&out, value, "", "  ")
+	err := json.Indent(&out, rawjson.EscapeUnprintable(value), "", "  ")
 	out.WriteByte('\n')
 	return out.Bytes(), err
 }

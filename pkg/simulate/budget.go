@@ -9,8 +9,8 @@ import (
 // Budget is a PodDisruptionBudget.
 type Budget struct {
 	Name string
-	// Allowed is how many of its pods may be evicted now.
-	Allowed int
+	// Allowed is how many of its pods may be evicted now. It expects some pods, of which some are healthy.
+	Allowed, Expected, Healthy int
 
 	selector kube.Selector
 }
@@ -26,11 +26,12 @@ func (s *Snapshot) addBudget(from *policyv1.PodDisruptionBudget) {
 	if err != nil || from.Spec.Selector == nil {
 		return // To the Eviction API, it covers no pod.
 	}
-	budget, shelf := &Budget{Name: from.Name, selector: selector}, budgetShelf{namespace: from.Namespace}
+	budget := &Budget{Name: from.Name, Expected: int(from.Status.ExpectedPods), Healthy: int(from.Status.CurrentHealthy), selector: selector}
 	if from.Status.ObservedGeneration >= from.Generation {
 		budget.Allowed = int(from.Status.DisruptionsAllowed)
 	}
 	// The emptiest shelf keeps look-ups short where all budgets share a label.
+	shelf := budgetShelf{namespace: from.Namespace}
 	for i, label := range kube.LabelsOf(from.Spec.Selector.MatchLabels) {
 		if other := (budgetShelf{from.Namespace, label}); i == 0 || len(s.budgets[other]) < len(s.budgets[shelf]) {
 			shelf = other

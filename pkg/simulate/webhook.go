@@ -24,6 +24,8 @@ type Webhook struct {
 	Unread error
 	// Configuration names the MutatingWebhookConfiguration.
 	Configuration string
+	// CABundle is what the API server trusts for it. A snapshot file has none.
+	CABundle []byte
 	// FailsOpen is set if a pod is admitted unplaced while Berth is down, and not refused.
 	FailsOpen bool
 	// Namespaces selects those for whose pods it is called.
