@@ -28,7 +28,7 @@ type table[V any] struct {
 	// list, and after each event.
 	onSettled func()
 	// trim, if set, returns what a watch keeps of a row, which may be nothing.
-	trim func(object runtime.Object, row *V) *V
+	trim func(*V) *V
 	// watchTerm, if set, is how long one watch request lasts.
 	watchTerm time.Duration
 	// followed is set once a watch keeps the table.
@@ -44,17 +44,13 @@ type table[V any] struct {
 }
 
 func newTable[O runtime.Object, V any](from resourceReader, slim func(O) *V) *table[V] {
-	t := &table[V]{source: from, slim: func(object runtime.Object) (*V, error) {
+	return &table[V]{source: from, trim: trimOf[V](), slim: func(object runtime.Object) (*V, error) {
 		typed, ok := object.(O)
 		if !ok {
 			return nil, fmt.Errorf("reading %s gave a %T", from.resource, object)
 		}
 		return slim(typed), nil
 	}}
-	if _, hasSettings := any(*new(O)).(*metav1.PartialObjectMetadata); hasSettings {
-		t.trim = dropOversize[V]
-	}
-	return t
 }
 
 // get returns a row, or nil.
@@ -82,7 +78,7 @@ func (t *table[V]) put(object runtime.Object) error {
 		return err
 	}
 	if row != nil && t.followed && t.trim != nil {
-		row = t.trim(object, row)
+		row = t.trim(row)
 	}
 	k := keyOf(object.(metav1.Object))
 	if row == nil {
