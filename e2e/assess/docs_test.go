@@ -30,13 +30,14 @@ func TestTheCommandLinePage(t *testing.T) {
 	s.bound("store", 3)
 	require.NoError(t, cluster.AddNodes(t.Context(), nodes[1:]...))
 	s.setRules(inForce)
+	require.NoError(t, cluster.WaitReady(t.Context(), "store", "", 3))
 
 	for _, block := range blocks("console") {
 		command, want, _ := strings.Cut(block[1], "\n")
 		args := strings.Fields(strings.Replace(strings.TrimPrefix(command, "$ berth "), "new.yaml", "-", 1))
 		assert.Equal(t, want, s.run(proposed, args...).stdout, command)
 	}
-	for _, command := range []string{"serve", "explain", "plan", "audit"} {
+	for _, command := range []string{"serve", "list", "explain", "plan", "audit"} {
 		for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(s.run("", command, "--help").stdout, -1) {
 			assert.Contains(t, string(page), "`"+flag[1], "a flag of %s", command)
 		}

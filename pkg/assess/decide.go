@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/simulate"
@@ -20,16 +21,18 @@ type Workload = simulate.Ref
 type decision struct {
 	owner   kube.Reference
 	managed bool
+	app     catalog.Pod
+	peers   kube.Selector
 	// group is the pod's berth.dev/group label, which a setting may add.
 	group string
 	after scheduling.Items
 	// changed is set if the pod is stored with other fields.
 	changed bool
-	// rules names those that matched, and enforced the enforced sources.
-	rules, enforced []string
-	overridden      []engine.Entry
-	presets         []engine.PresetInForce
-	notices         []engine.Notice
+	// rules names those that matched, sources all but the pod itself, and enforced the enforced ones.
+	rules, sources, enforced []string
+	overridden               []engine.Entry
+	presets                  []engine.PresetInForce
+	notices                  []engine.Notice
 	// diff is worked out by the first that needs it.
 	diff *Diff
 }
@@ -83,8 +86,12 @@ func preview(ctx context.Context, policy *engine.Policy, input *engine.Input) (*
 	made := &decision{
 		owner: from.Owner, managed: from.Managed, group: from.Labels().Get(engine.GroupKey), after: slices.Clone(after), changed: !before.Same(after),
 		rules: slices.Clone(from.Rules), overridden: from.Overridden(), presets: slices.Clone(from.Presets), notices: from.Notices,
+		app: from.Recognised(), peers: from.Peers(),
 	}
 	for _, source := range from.Sources() {
+		if source.Name != engine.OwnSource {
+			made.sources = append(made.sources, source.Name)
+		}
 		if source.Enforced {
 			made.enforced = append(made.enforced, source.Name)
 		}

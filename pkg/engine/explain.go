@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
@@ -122,6 +123,9 @@ func (d *Decision) Sources() []Source {
 	}
 	return sources
 }
+
+// Recognised returns what the catalogue knows of the pod, such as whether it votes. It outlives Release.
+func (d *Decision) Recognised() catalog.Pod { return d.pod.app }
 
 // Peers selects the pod's fellow replicas, of every revision. It is empty if
 // the pod has no label that identifies them.

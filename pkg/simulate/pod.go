@@ -30,8 +30,10 @@ type Pod struct {
 	// Node is where it is bound, if it is.
 	Node                         string
 	Ready, Terminating, Finished bool
-	// Strategy belongs to a template.
+	Disruption
+	// Strategy and Replicas belong to a template. Only a Deployment or a StatefulSet wants a number of pods.
 	Strategy Strategy
+	Replicas int32
 	// Waiting is set for a pod that has no node.
 	Waiting *Waiting
 
@@ -84,12 +86,14 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	case *corev1.Pod:
 		p.readSpec(o)
 		p.readStatus(o)
+		p.Disruption = disruptionOf(o)
 		unmergeLabelKeys(o)
 		past = historyOf(o)
 		spec, p.LaterLabels = &o.Spec, past.laterLabels
 	case *appsv1.Deployment:
-		p.Strategy = strategyOf(&o.Spec)
+		p.Strategy, p.Replicas = strategyOf(&o.Spec), ptr.Deref(o.Spec.Replicas, 1)
 	case *appsv1.StatefulSet:
+		p.Replicas = ptr.Deref(o.Spec.Replicas, 1)
 		addFirstClaims(o)
 	}
 	if workload, found := kube.WorkloadOf(stored); found {

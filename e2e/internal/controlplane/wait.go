@@ -34,6 +34,32 @@ func (c *Cluster) WaitBound(ctx context.Context, namespace, selector string, cou
 	return pods, err
 }
 
+// WaitReady waits until exactly count pods match the label selector, and each is ready and not being deleted.
+func (c *Cluster) WaitReady(ctx context.Context, namespace, selector string, count int) error {
+	return process.Eventually(ctx, func(ctx context.Context) error {
+		list, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+		if err != nil {
+			return err
+		}
+		for i := range list.Items {
+			if pod := &list.Items[i]; !IsReady(pod) {
+				return fmt.Errorf("pod %s/%s is not ready; its node is %q", pod.Namespace, pod.Name, pod.Spec.NodeName)
+			}
+		}
+		if len(list.Items) != count {
+			return fmt.Errorf("%d pods in %s match %q, want %d", len(list.Items), namespace, selector, count)
+		}
+		return nil
+	})
+}
+
+// IsReady reports whether a pod is ready and not being deleted.
+func IsReady(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
 // WaitScheduled waits until one pod has a node, and returns it as it then is.
 func (c *Cluster) WaitScheduled(ctx context.Context, pod *corev1.Pod) (current *corev1.Pod, err error) {
 	err = process.Eventually(ctx, func(ctx context.Context) (err error) {
