@@ -19,6 +19,10 @@ type member struct {
 
 func (m member) workload() Workload { return m.workloadOf(m.Pod) }
 
+func (m member) runsOnce() bool {
+	return m.RunsOnce || m.Object.Controller.Is(kube.KindJob)
+}
+
 // isUp reports whether the pod serves, and is to go on serving.
 func isUp(pod *simulate.Pod) bool { return pod.Ready && !pod.Terminating }
 

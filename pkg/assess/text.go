@@ -147,3 +147,11 @@ func SelectorText(selector *metav1.LabelSelector) string {
 func selectorText(selector kube.Selector) string {
 	return joinTexts(selector, (*kube.Requirement).String, ",")
 }
+
+// inWords returns "a", "a and b" or "a, b and c".
+func inWords(items []string) string {
+	if len(items) < 2 {
+		return strings.Join(items, "")
+	}
+	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}

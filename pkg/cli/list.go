@@ -34,6 +34,7 @@ covers the namespaces that take no part.`,
 	}
 	var flags clusterFlags
 	flags.addTo(cmd)
+	flags.addSnapshotFlag(cmd)
 	output := addOutputFlag(cmd, formatText, formatJSON)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := flags.connect(cmd)

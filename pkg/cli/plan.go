@@ -73,11 +73,11 @@ func (o *planOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	report := planReport{Kept: []string{}}
-	proposed, err := o.propose(file, inForce, &report)
+	proposed, kept, err := propose(file, inForce, o.prune)
 	if err != nil {
 		return err
 	}
+	report := planReport{Kept: append([]string{}, kept...)}
 	if report.PlanReport, err = c.plan(inForce.Rulesets(), proposed.Rulesets(), o.capacity.Capacity); err != nil {
 		return err
 	}
@@ -119,16 +119,14 @@ func readProposal(cmd *cobra.Command, names []string, berthNamespace string) ([]
 	return file, err
 }
 
-// propose returns the rules that the file would leave in force.
-func (o *planOptions) propose(file []ruleset.Manifest, inForce ruleset.Set, report *planReport) (ruleset.Set, error) {
-	if o.prune || file[0].Bare {
-		proposed := ruleset.Link(ruleset.ConfigMapsOf(file))
-		return proposed, proposed.Err()
+// propose returns the rules that the file would leave in force, and the ConfigMaps that stay beside it.
+func propose(file []ruleset.Manifest, inForce ruleset.Set, prune bool) (proposed ruleset.Set, kept []string, err error) {
+	if prune || file[0].Bare {
+		proposed = ruleset.Link(ruleset.ConfigMapsOf(file))
+		return proposed, nil, proposed.Err()
 	}
-	proposed, kept, err := inForce.Apply(ruleset.ConfigMapsOf(file))
-	if err != nil {
-		return nil, fmt.Errorf("%w\nThe file clashes with a ConfigMap that it leaves in force; if that is to go, add --prune", err)
+	if proposed, kept, err = inForce.Apply(ruleset.ConfigMapsOf(file)); err != nil {
+		return nil, nil, fmt.Errorf("%w\nThe file clashes with a ConfigMap that it leaves in force; if that is to go, add --prune", err)
 	}
-	report.Kept = append(report.Kept, kept...)
-	return proposed, nil
+	return proposed, kept, nil
 }

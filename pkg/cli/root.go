@@ -53,6 +53,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 		newPlanCommand(),
 		newAuditCommand(),
 		newSnapshotCommand(),
+		newDrillCommand(),
 		newValidateCommand(),
 		newMutateCommand(),
 		newVersionCommand(),

@@ -16,7 +16,7 @@ import (
 
 // table is text in aligned columns. The first row is the header.
 type table struct {
-	rows []tableRow
+	rows []*tableRow
 	// width is the terminal's, or 0 for no limit.
 	width int
 }
@@ -25,6 +25,8 @@ type tableRow struct {
 	// colour may be nil.
 	colour func(string) string
 	cells  []string
+	// notes stand under the row, and are never shortened.
+	notes []string
 }
 
 func newTable(width int, header ...string) *table {
@@ -33,11 +35,13 @@ func newTable(width int, header ...string) *table {
 	return t
 }
 
-func (t *table) add(colour func(string) string, cells ...string) {
+func (t *table) add(colour func(string) string, cells ...string) *tableRow {
 	for i := range cells {
 		cells[i] = safe(cells[i])
 	}
-	t.rows = append(t.rows, tableRow{colour, cells})
+	row := &tableRow{colour: colour, cells: cells}
+	t.rows = append(t.rows, row)
+	return row
 }
 
 // widthOf returns 0 unless the stream is a terminal: a file or a pipe gets whole names.
@@ -58,7 +62,23 @@ func (p page) table(depth int, t *table) {
 			cells[i] = fmt.Sprintf("%-*s", widths[i], shorten(cell, widths[i]))
 		}
 		p.line(depth, row.colour, "%s", strings.TrimRight(strings.Join(cells, columnGap), " "))
+		for _, note := range row.notes {
+			p.wrapped(depth+1, t.width, note)
+		}
 	}
+}
+
+// wrapped breaks a text between words to fit a width, unless that is 0.
+func (p page) wrapped(depth, width int, text string) {
+	line := ""
+	for word := range strings.SplitSeq(text, " ") {
+		if line != "" && width > 0 && 2*depth+utf8.RuneCountInString(line+word) > width {
+			p.line(depth, nil, "%s", strings.TrimRight(line, " "))
+			line = "  "
+		}
+		line += word + " "
+	}
+	p.line(depth, nil, "%s", strings.TrimRight(line, " "))
 }
 
 // columnWidths narrows the widest columns until the table fits, or they would be of no use.

@@ -69,3 +69,13 @@ func (c *Cluster) Tied(r *Replacement, topologyKey string) bool {
 	}
 	return len(r.volumes) > 0 && len(c.nodes.topology(topologyKey).span(reach)) <= 1
 }
+
+// Matching returns the snapshot's pods that match a selector in a namespace, wherever they are.
+func (c *Cluster) Matching(namespace string, selector kube.Selector) (pods []*Pod) {
+	for _, pod := range c.pods.group(podSelector{selector, []scope{{names: []string{namespace}}}}).members {
+		if c.stored[pod.Pod] == pod {
+			pods = append(pods, pod.Pod)
+		}
+	}
+	return pods
+}
