@@ -2,6 +2,9 @@ package assess
 
 import (
 	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
@@ -23,99 +26,89 @@ func newSimulation(snapshot *simulate.Snapshot, capacity simulate.Capacity) *sim
 }
 
 // forecast is how a workload would fare under some rules.
-type forecast struct {
-	simulate.Outcome
-	// stall is set if a rolling update would find no node for its first new pod.
-	stall *simulate.Obstacles
-}
+type forecast = simulate.Outcome
 
 // forecast replaces the pods that are to be made again, and then tries the
 // rest in the cluster that this leaves. It changes nothing.
 func (s *simulation) forecast(ctx context.Context, ws []*workload) (_ []forecast, trials int, err error) {
 	defer s.Checkpoint()()
-	forecasts, surges := make([]forecast, len(ws)), make([]*simulate.Replacement, len(ws))
-	var rollouts []*simulate.Rollout
-	var rolling []*forecast
-	pods := 0
+	rollouts, pods := make([]*simulate.Rollout, len(ws)), 0
 	for i, w := range ws {
-		rollout, err := s.rollout(ctx, w)
-		if err != nil {
+		if rollouts[i], err = s.rollout(ctx, w); err != nil {
 			return nil, 0, err
-		} else if len(rollout.Replacements) > 0 {
-			rollouts, rolling, pods = append(rollouts, rollout), append(rolling, &forecasts[i]), pods+len(rollout.Replacements)
 		}
-		// The rollout that brings the change starts beside the old pods.
-		if surges[i] = s.surge(w.Workload, w.replicas[0].Replacement); surges[i] != nil && w.isRemade() && !s.fits(surges[i]) {
-			forecasts[i].stall = new(s.Obstacles(surges[i]))
-		}
+		pods += len(rollouts[i].Replacements)
 	}
 	trials = simulate.Trials(pods)
-	for i, outcome := range s.Roll(rollouts, trials) {
-		rolling[i].Outcome = outcome
-	}
+	forecasts := s.Roll(rollouts, trials)
 	for i, w := range ws {
-		f := &forecasts[i]
-		s.tryTheRest(w, f, trials)
-		// Every later one starts beside the new.
-		if surges[i] != nil && f.stall == nil && f.Best == 0 && !s.try(surges[i], w, f) {
-			f.stall = new(s.Obstacles(surges[i]))
+		if w.replicas[0].IsTemplate() {
+			strandFirstPod(&forecasts[i])
 		}
+		s.strandIneligible(w, &forecasts[i])
 	}
 	return forecasts, trials, nil
 }
 
 func (s *simulation) rollout(ctx context.Context, w *workload) (*simulate.Rollout, error) {
-	rollout := &simulate.Rollout{Strategy: s.strategies[w.Workload], Late: w.follows}
-	for _, r := range w.replicas {
-		switch {
-		case !r.remade:
-		case !r.IsTemplate():
-			rollout.Replacements = append(rollout.Replacements, r.Replacement)
-		case w.Kind == kube.KindDaemonSet:
-			stored, _ := scheduling.Read(nil, &r.Template().Spec) // The engine has read them.
-			old, err := s.NewReplacement(ctx, r.Pod, r.Labels, stored.Items)
-			if err != nil {
-				return nil, err
-			}
-			rollout.Replacements = s.NewDaemons(old, r.Replacement)
+	rollout, first := &simulate.Rollout{Strategy: s.strategies[w.Workload], Late: w.follows}, w.replicas[0]
+	switch {
+	case !first.IsTemplate():
+		s.addPods(rollout, w)
+	case w.Kind != kube.KindDaemonSet:
+		if first.Eligible() && isScheduled(first.Pod) {
+			rollout.Spare = first.Replacement
 		}
+	case first.remade:
+		stored, _ := scheduling.Read(nil, &first.Template().Spec) // The engine has read them.
+		old, err := s.NewReplacement(ctx, first.Pod, first.Labels, stored.Items)
+		if err != nil {
+			return nil, err
+		}
+		rollout.Replacements = s.NewDaemons(old, first.Replacement)
 	}
 	return rollout, nil
 }
 
-// tryTheRest adds the pods that stay where they are, but have no node to come
-// back to, and a template whose first pod would find none.
-func (s *simulation) tryTheRest(w *workload, f *forecast, trials int) {
-	for _, replica := range w.replicas {
-		r := replica.Replacement
-		if replica.remade && !r.IsTemplate() || r.Template().Spec.NodeName != "" {
+// addPods restarts a Deployment, as a whole and in a new revision, if any of its running pods is to be made again.
+func (s *simulation) addPods(rollout *simulate.Rollout, w *workload) {
+	restarts := w.Kind == kube.KindDeployment && slices.ContainsFunc(w.replicas, func(r replica) bool { return r.remade && r.Node != "" })
+	latest := w.replicas[0].Replacement
+	for i := range w.replicas {
+		switch r := &w.replicas[i]; {
+		case restarts && isScheduled(r.Pod):
+			r.remade, latest = true, r.NextRevision(appsv1.DefaultDeploymentUniqueLabelKey)
+			rollout.Replacements = append(rollout.Replacements, latest)
+		case r.remade:
+			rollout.Replacements = append(rollout.Replacements, r.Replacement)
+		}
+	}
+	rollout.Spare = s.surge(w.Workload, latest)
+}
+
+// strandFirstPod is for a workload that has no pods, whose spare is thus no spare.
+func strandFirstPod(f *forecast) {
+	if f.Stalled > 0 {
+		f.Failed, f.Least, f.Most, f.Pending = f.Stalled, f.Stalled/f.Trials, 1, simulate.Shortfall{Obstacles: f.Stall}
+		f.Best, f.Stalled = f.Least, 0
+	}
+}
+
+// strandIneligible adds a template, and the pods that stay where they are, if no node would take them at all.
+func (s *simulation) strandIneligible(w *workload, f *forecast) {
+	for _, r := range w.replicas {
+		if r.remade && !r.IsTemplate() || r.Template().Spec.NodeName != "" || r.Eligible() {
 			continue
 		}
-		obstacles := s.NodeObstacles
-		if r.Eligible() {
-			if !r.IsTemplate() || w.Kind == kube.KindDaemonSet || s.try(r, w, f) {
-				continue
-			}
-			obstacles = s.Obstacles
-		}
 		if f.Best == 0 {
-			f.Pending = simulate.Shortfall{Obstacles: obstacles(r)}
+			f.Pending = simulate.Shortfall{Obstacles: s.NodeObstacles(r.Replacement)}
 		}
-		f.Least, f.Best, f.Most, f.Failed, f.Pending.Pods = f.Least+1, f.Best+1, f.Most+1, trials, append(f.Pending.Pods, r.Pod)
+		f.Least, f.Best, f.Most, f.Failed, f.Pending.Pods = f.Least+1, f.Best+1, f.Most+1, f.Trials, append(f.Pending.Pods, r.Pod)
 	}
 }
 
 func (s *simulation) fits(r *simulate.Replacement) bool {
 	fits, _ := s.Fits(r)
-	return fits
-}
-
-// try reports whether one more pod fits. If that takes a new node, and the workload is changing, it notes so.
-func (s *simulation) try(r *simulate.Replacement, w *workload, f *forecast) bool {
-	fits, onNewNode := s.Fits(r)
-	if onNewNode && w.isRemade() && f.OnNewNodes.Pods == nil {
-		f.OnNewNodes = simulate.Shortfall{Pods: []*simulate.Pod{}, Obstacles: s.Obstacles(r)}
-	}
 	return fits
 }
 

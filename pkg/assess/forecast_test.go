@@ -37,7 +37,7 @@ func verdicts(report *PlanReport) string {
 			all = append(all, e.Name+" likely")
 		case s != nil:
 			all = append(all, fmt.Sprint(e.Name, " stranded ", len(s.Pods), " by ", s.Constraints[0].Field))
-		case e.Stalled != nil:
+		case e.Stalled != nil && !e.Stalled.Anyway:
 			all = append(all, e.Name+" stalls")
 		case e.AtRisk != nil && !e.AtRisk.Anyway:
 			all = append(all, e.Name+" at risk")
@@ -137,7 +137,7 @@ func TestPlanForetellsTheScheduler(t *testing.T) {
 			},
 		},
 		"a newcomer takes the room that a Deployment surges into": {
-			nodes: "a1 b1", rule: "match: {application: db}, " + toZoneB, fixed: "web stalls",
+			nodes: "a1 b1", rule: "match: {application: db}, " + toZoneB, fixed: "web stalls", elastic: "web needs room",
 			run: func(w *world, today *engine.Policy) {
 				w.runSet(today, "db", asking("cpu: 20"), "a1")
 				w.deploy("web", 1, "25%", w.runSet(today, "web", toZoneB+", "+asking("cpu: 30"), "b1")...)

@@ -44,8 +44,8 @@ type Effect struct {
 	// stay Pending, and AtRisk if they would only after unlucky choices.
 	Stranded *Stranding `json:"stranded,omitempty"`
 	AtRisk   *Stranding `json:"atRisk,omitempty"`
-	// Stalled is what keeps a rolling update's first new pod off every node.
-	Stalled *Obstacles `json:"stalled,omitempty"`
+	// Stalled is set if a rolling update should be expected to find no node for a new pod beside the old ones.
+	Stalled *Stranding `json:"stalled,omitempty"`
 	// NeedsRoom holds the pods that would wait for an autoscaler.
 	NeedsRoom *Shortfall `json:"needsRoom,omitempty"`
 }
@@ -65,6 +65,8 @@ type Stranding struct {
 	Anyway bool `json:"anyway"`
 	// DependsOnScheduler is set if some order of events leaves the workload no pod Pending.
 	DependsOnScheduler bool `json:"dependsOnScheduler"`
+	// Surge is set if it is about the new pod that a rolling update starts beside the old ones.
+	Surge bool `json:"surge,omitempty"`
 }
 
 // The reasons of a plan's own notices.
@@ -116,12 +118,12 @@ func (r *PlanReport) add(e *Effect) {
 	switch {
 	case e.Stranded != nil && !e.Stranded.Anyway:
 		r.Stranded++
-	case e.Stalled != nil:
+	case e.Stalled != nil && !e.Stalled.Anyway:
 		r.Stalled++
 	case e.AtRisk != nil && !e.AtRisk.Anyway:
 		r.AtRisk++
 	}
-	if len(e.Changes)+len(e.Notices) > 0 || e.Stranded != nil || e.AtRisk != nil || e.NeedsRoom != nil {
+	if len(e.Changes)+len(e.Notices) > 0 || e.Stranded != nil || e.Stalled != nil || e.AtRisk != nil || e.NeedsRoom != nil {
 		r.Effects = append(r.Effects, e)
 	}
 }
@@ -137,7 +139,7 @@ func (c *comparison) addForecasts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	troubled := func(f forecast) bool { return f.Failed > 0 || f.stall != nil }
+	troubled := func(f forecast) bool { return f.Failed+f.Stalled > 0 }
 	anyTroubled := slices.ContainsFunc(proposed, troubled)
 	var again []*workload
 	for i, w := range ws {
@@ -160,7 +162,7 @@ func (c *comparison) addForecasts(ctx context.Context) error {
 		if len(again) > 0 && again[0] == w {
 			was, again, today = &today[0], again[1:], today[1:]
 		}
-		c.effects[w.Workload].addForecast(&proposed[i], was, trials, tighter)
+		c.effects[w.Workload].addForecast(&proposed[i], was, tighter)
 	}
 	return nil
 }
@@ -174,23 +176,43 @@ func contested(forecasts []forecast) (pods int) {
 }
 
 // addForecast takes tighter to mean that the proposed rules make workloads compete for more nodes than today's.
-func (e *Effect) addForecast(is, was *forecast, trials int, tighter bool) {
-	stranding := func(anyway bool) *Stranding { return &Stranding{shortfallOf(is.Pending), anyway, is.Least == 0} }
+func (e *Effect) addForecast(is, was *forecast, tighter bool) {
+	stranding := func(anyway bool) *Stranding {
+		return &Stranding{Shortfall: shortfallOf(is.Pending), Anyway: anyway, DependsOnScheduler: is.Least == 0}
+	}
 	switch {
 	case is.Failed == 0:
-	case trials >= manyTrials && 2*is.Failed > trials && was.Failed == 0:
+	case isLikely(is.Failed, is.Trials) && was.Failed == 0:
 		e.Stranded = stranding(false)
 	case is.Best > 0:
 		e.Stranded = stranding(is.Least <= was.Least && is.Best <= was.Most && (!tighter || is.Best <= was.Best))
 	default:
 		e.AtRisk = stranding(was.Failed > 0)
 	}
-	if is.stall != nil && was.stall == nil && was.Best == 0 && e.Stranded == nil {
-		e.Stalled, e.Notices = new(obstaclesOf(*is.stall)), append(e.Notices, stalledRollout)
+	if is.Stalled > 0 && e.Stranded == nil {
+		e.addStall(is, was)
 	}
 	if is.OnNewNodes.Pods != nil {
 		e.NeedsRoom = new(shortfallOf(is.OnNewNodes))
 	}
+}
+
+func (e *Effect) addStall(is, was *forecast) {
+	stall := &Stranding{Shortfall: shortfallOf(simulate.Shortfall{Obstacles: is.Stall}), DependsOnScheduler: is.Stalled < is.Trials, Surge: true}
+	switch {
+	case isLikely(is.Stalled, is.Trials):
+		stall.Anyway = was.Best > 0 || was.Stalled > 0 && (stall.DependsOnScheduler || was.Stalled == was.Trials)
+		if e.Stalled = stall; !stall.Anyway {
+			e.Notices = append(e.Notices, stalledRollout)
+		}
+	case e.AtRisk == nil || e.AtRisk.Anyway && was.Stalled == 0:
+		e.AtRisk, stall.Anyway = stall, was.Stalled+was.Best > 0
+	}
+}
+
+// isLikely reports whether something happened in every trial, or in most of many.
+func isLikely(times, trials int) bool {
+	return times == trials || trials >= manyTrials && 2*times > trials
 }
 
 func shortfallOf(from simulate.Shortfall) Shortfall {

@@ -46,8 +46,8 @@ func (p page) effect(e *assess.Effect) {
 	}
 	for _, notice := range e.Notices {
 		if notice.Reason == assess.StalledRollout {
-			p.line(1, p.red, "No room to surge: %s:", notice.Message)
-			p.obstacles(2, *e.Stalled)
+			p.line(1, p.red, "%s: %s:", stallHeading(e.Stalled), notice.Message)
+			p.obstacles(2, e.Stalled.Obstacles)
 		} else {
 			p.line(1, p.yellow, "Warning: %s", notice.Message)
 		}
@@ -60,6 +60,10 @@ func (p page) effect(e *assess.Effect) {
 		p.line(1, colour, format, who)
 		p.obstacles(2, s.Obstacles)
 	}
+	if e.Stalled != nil && e.Stalled.Anyway {
+		p.line(1, p.yellow, "%s, under today's rules too:", stallHeading(e.Stalled))
+		p.obstacles(2, e.Stalled.Obstacles)
+	}
 	switch s := e.Stranded; {
 	case s != nil && s.Anyway:
 		shortfall(&s.Shortfall, p.yellow, "Stranded already: no node for %s, under today's rules too:")
@@ -69,6 +73,9 @@ func (p page) effect(e *assess.Effect) {
 		shortfall(&s.Shortfall, p.red, "Stranded: no node for %s:")
 	case e.AtRisk != nil && e.AtRisk.Anyway:
 		p.line(1, nil, "Whether its pods all find a node depends on the scheduler's choices, as it does today.")
+	case e.AtRisk != nil && e.AtRisk.Surge:
+		p.line(1, p.yellow, "Warning: a rolling update may have no room to surge; that depends on the scheduler's choices:")
+		p.obstacles(2, e.AtRisk.Obstacles)
 	case e.AtRisk != nil:
 		shortfall(&e.AtRisk.Shortfall, p.yellow, "Warning: there may be no node for %s; that depends on the scheduler's choices:")
 	}
@@ -76,4 +83,11 @@ func (p page) effect(e *assess.Effect) {
 		shortfall(e.NeedsRoom, nil, "An autoscaler must add room for %s:")
 	}
 	p.blank()
+}
+
+func stallHeading(s *assess.Stranding) string {
+	if s.DependsOnScheduler {
+		return "Likely no room to surge, though that depends on the scheduler's choices"
+	}
+	return "No room to surge"
 }

@@ -90,7 +90,7 @@ func (c *Cluster) affinityGroup(r *Replacement, terms scheduling.Items) *group {
 func (r *Replacement) followRevision(selector kube.Selector) {
 	for i, req := range selector {
 		if r.revision != nil && req.Key == r.revision.Key && req.Value == r.revision.Value {
-			selector[i].Value = nextRevision
+			selector[i].Value = r.labels.Get(req.Key)
 		}
 	}
 }

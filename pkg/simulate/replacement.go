@@ -2,6 +2,7 @@ package simulate
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -20,7 +21,7 @@ type Replacement struct {
 	// Of its scheduling fields, fit holds those about nodes, and onPods the hard ones about other pods.
 	fit    *nodeFit
 	onPods scheduling.Items
-	// revision is set for the first pod of a new revision. It is the label that the old one's pods have.
+	// revision is set for a pod of a new revision. It is the label that the stored pod has.
 	revision *kube.Label
 	// usable passes fit and the pod's volumes.
 	usable  *nodeSet
@@ -73,17 +74,16 @@ func (c *Cluster) hardOnPods(items scheduling.Items) scheduling.Items {
 	return c.onPods
 }
 
-// NextRevision returns one more pod like this, with a value of the revision label that no pod has.
+// NextRevision returns the same pod, but with a value of the revision label that no pod has.
 // Whatever in its own fields selects its revision selects that one.
 func (r *Replacement) NextRevision(key string) *Replacement {
+	const mark = "+" // No label value has one.
+	value := r.labels.Get(key)
 	return &Replacement{
-		podInfo: podInfo{Pod: r.Pod, labels: r.labels.With(key, nextRevision), place: nowhere}, revision: &kube.Label{Key: key, Value: r.labels.Get(key)},
-		fit: r.fit, onPods: r.onPods, usable: r.usable, volumes: r.volumes,
+		podInfo: podInfo{Pod: r.Pod, labels: r.labels.With(key, value+mark), place: nowhere}, revision: cmp.Or(r.revision, &kube.Label{Key: key, Value: value}),
+		old: r.old, fit: r.fit, onPods: r.onPods, usable: r.usable, volumes: r.volumes,
 	}
 }
-
-// nextRevision is no valid label value.
-const nextRevision = "(next)"
 
 // withDaemonTolerations adds those that the DaemonSet controller gives each of its pods.
 func withDaemonTolerations(items scheduling.Items, hostNetwork bool) scheduling.Items {

@@ -26,12 +26,18 @@ type trial struct {
 	fresh, refused []waitingPod
 	// late is set once the late rollouts may start, and detailed in a trial that may be the best.
 	late, detailed bool
+	// oldFirst is set once no rollout keeps an old pod for the sake of its replacement.
+	oldFirst bool
 }
 
 type progress struct {
 	*Rollout
+	outcome *Outcome
 	todo    []*Replacement
 	waiting int
+	// surge is the pod that waits while the one that it replaces still runs.
+	surge   *Replacement
+	stalled bool
 	// stranded is set towards the end, and obstacles with it if they are wanted.
 	stranded   []*Pod
 	obstacles  *Obstacles
@@ -43,11 +49,11 @@ type waitingPod struct {
 	rollout *progress
 }
 
-func newTrial(c *Cluster, rollouts []*Rollout, seed int) *trial {
-	t := &trial{Cluster: c, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), rollouts: make([]progress, len(rollouts))}
-	for i, rollout := range rollouts {
-		p := &t.rollouts[i]
-		p.Rollout, p.todo = rollout, slices.Clone(rollout.Replacements)
+func newTrial(c *Cluster, rollouts []progress, seed int) *trial {
+	t := &trial{Cluster: c, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), rollouts: rollouts}
+	for i := range rollouts {
+		p := &rollouts[i]
+		*p = progress{Rollout: p.Rollout, outcome: p.outcome, todo: slices.Clone(p.Replacements)}
 		if seed != orderly {
 			shuffle(t.random, p.todo)
 		}
@@ -67,8 +73,8 @@ func shuffle[T any](random *rand.Rand, s []T) {
 	random.Shuffle(len(s), func(i, j int) { s[i], s[j] = s[j], s[i] })
 }
 
-// run notes in outcomes what only a detailed trial, or the first to strand a rollout, can tell.
-func (t *trial) run(outcomes []Outcome, detailed bool) []progress {
+// run notes in the outcomes what only a detailed trial, or the first to strand a rollout, can tell.
+func (t *trial) run(detailed bool) {
 	t.detailed = detailed
 	for _, t.late = range []bool{false, true} {
 		for i := range t.rollouts {
@@ -78,8 +84,12 @@ func (t *trial) run(outcomes []Outcome, detailed bool) []progress {
 		}
 		t.settle()
 	}
+	t.noteStranded()
+	// A rollout that has stalled goes on as it would if it could end an old pod first.
+	t.noteStalled()
+	t.settle()
 	// A rollout that still waits has halted. To count its pods that have no node, it goes on regardless.
-	t.noteStranded(outcomes)
+	t.noteStranded()
 	for i := range t.rollouts {
 		t.step(&t.rollouts[i], len(t.rollouts[i].todo))
 	}
@@ -97,26 +107,54 @@ func (t *trial) run(outcomes []Outcome, detailed bool) []progress {
 		}
 	}
 	t.settle()
-	t.noteStranded(outcomes)
+	t.noteStranded()
 	for i := range t.rollouts {
 		p := &t.rollouts[i]
 		if p.obstacles != nil {
-			outcomes[i].Pending = Shortfall{p.stranded, *p.obstacles}
+			p.outcome.Pending = Shortfall{p.stranded, *p.obstacles}
 		}
 		if detailed {
-			outcomes[i].Best, outcomes[i].OnNewNodes = len(p.stranded), p.onNewNodes
+			p.outcome.Best, p.outcome.OnNewNodes = len(p.stranded), p.onNewNodes
 		}
 	}
-	return t.rollouts
 }
 
-func (t *trial) noteStranded(outcomes []Outcome) {
+func (t *trial) noteStranded() {
 	for i := range t.rollouts {
-		if p := &t.rollouts[i]; p.waiting > 0 {
-			if p.stranded = p.unbound(); p.obstacles == nil && (t.detailed || outcomes[i].Failed == 0) {
+		if p := &t.rollouts[i]; p.waiting > 0 && p.surge == nil {
+			if p.stranded = p.unbound(); p.obstacles == nil && (t.detailed || p.outcome.Failed == 0) {
 				p.obstacles = new(t.Obstacles(p.firstWaiting()))
 			}
 		}
+	}
+}
+
+// noteStalled tries the spares, and then ends the old pods whose replacements wait beside them.
+func (t *trial) noteStalled() {
+	for i := range t.rollouts {
+		p := &t.rollouts[i]
+		refused := p.surge
+		if p.waiting == 0 && p.Spare != nil {
+			if at := t.choose(p.Spare, t.random.Uint32()); at == nowhere {
+				refused = p.Spare
+			} else if at.added && t.detailed && p.onNewNodes.Pods == nil {
+				p.onNewNodes = Shortfall{[]*Pod{}, t.Obstacles(p.Spare)}
+			}
+		}
+		if p.stalled = refused != nil; p.stalled && (t.detailed || p.outcome.Stalled == 0) {
+			p.outcome.Stall = t.Obstacles(refused)
+		}
+	}
+	for i := range t.rollouts {
+		t.endSurge(&t.rollouts[i])
+	}
+	t.oldFirst = true
+}
+
+func (t *trial) endSurge(p *progress) {
+	if p.surge != nil {
+		t.move(p.surge.old, nowhere)
+		p.surge = nil
 	}
 }
 
@@ -147,10 +185,14 @@ func (t *trial) resume(p *progress) {
 	}
 }
 
-// step ends a rollout's next old pods.
+// step starts to replace a rollout's next old pods.
 func (t *trial) step(p *progress, pods int) {
 	for _, r := range p.todo[:pods] {
-		t.move(r.old, nowhere)
+		if p.Strategy == NewFirst && !t.oldFirst {
+			p.surge = r
+		} else {
+			t.move(r.old, nowhere)
+		}
 		t.start(p, r)
 	}
 	p.todo = p.todo[pods:]
@@ -232,6 +274,7 @@ func (t *trial) bind(pod waitingPod, at place) {
 		p.onNewNodes.Pods = append(p.onNewNodes.Pods, pod.Pod)
 	}
 	t.move(&pod.podInfo, at)
+	t.endSurge(p)
 	p.waiting--
 	t.resume(p)
 }
