@@ -87,6 +87,9 @@ func (o *mutateOptions) run(cmd *cobra.Command) error {
 		if err != nil {
 			return err
 		}
+		if !slices.ContainsFunc(namespaces.Objects, (*manifest.Object).IsNamespace) {
+			return fmt.Errorf(`%s: holds no Namespace; "kubectl get namespaces -o yaml" prints a file that does`, safe(file))
+		}
 		known.Append(namespaces)
 	}
 	known.Append(stream)

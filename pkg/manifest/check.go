@@ -58,6 +58,9 @@ func (o *Object) check() *document.Error {
 			kinds = append(kinds, known.Name)
 		}
 	}
+	if strings.EqualFold(o.APIVersion, "v1") {
+		kinds = append(kinds, "Namespace")
+	}
 	slices.Sort(kinds)
 	if meant, misspelt := suggest.Closest(o.Kind, kinds); misspelt {
 		return document.ErrorAt(o.node, "no such type; did you mean apiVersion: %s and kind: %s?", strings.ToLower(o.APIVersion), meant)

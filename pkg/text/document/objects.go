@@ -36,9 +36,11 @@ func yieldObjects(o Object, yield func(Object) bool) bool {
 	o.APIVersion = cmp.Or(Text(o.Node, "apiVersion"), o.APIVersion)
 	o.Kind = cmp.Or(Text(o.Node, "kind"), o.Kind)
 	items, path, implied := o.Node, o.Path, Type{}
-	if itemKind, isList := strings.CutSuffix(o.Kind, "List"); isList && Get(o.Node, "items") != nil {
+	// kubectl takes whatever has items for a list, however its kind is spelt.
+	itemKind, isList := strings.CutSuffix(o.Kind, "List")
+	if Get(o.Node, "items") != nil && (isList || o.Kind != "" && Text(o.Node, "metadata", "name") == "") {
 		items, path = Get(o.Node, "items"), append(slices.Clip(path), "items")
-		if itemKind != "" && itemKind != "Resource" {
+		if isList && itemKind != "" && itemKind != "Resource" {
 			implied = Type{APIVersion: o.APIVersion, Kind: itemKind}
 		}
 	}
