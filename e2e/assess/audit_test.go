@@ -20,12 +20,17 @@ type auditReport struct {
 		Missed, Outdated []struct{ Pods []string }
 		Breaches         []struct{ Preset string }
 	}
+	NoRestartNeeded []struct {
+		Kind, Name string
+		Changes    []struct{ Pods []string }
+	}
 }
 
 func (s *stage) requireClean(namespace string, pods int) {
 	s.Helper()
 	got, code := report[auditReport](s, "", "audit", "-n", namespace)
 	require.Empty(s, got.Findings)
+	require.Empty(s, got.NoRestartNeeded)
 	require.Equal(s, []int{0, pods}, []int{code, got.Pods})
 }
 
@@ -99,8 +104,12 @@ func TestAuditNamesWhatWasMadeWhileBerthWasDown(t *testing.T) {
 			named = append(named, missed.Pods...)
 		}
 	}
+	assert.Contains(t, workloads, "DaemonSet/agent")
+	// The scheduler may have put the others where the rules want them.
+	for _, workload := range got.NoRestartNeeded {
+		named = append(named, workload.Changes[0].Pods...)
+	}
 	assert.ElementsMatch(t, want, named)
-	assert.Equal(t, []string{"DaemonSet/agent", "StatefulSet/cache", "Deployment/web"}, workloads)
 	assert.Contains(t, s.run("", "explain", "-n", "down", "cache-0").stdout, "If made again it would get\n  + nodeSelector: pool=main")
 
 	s.startBerth()
@@ -123,16 +132,14 @@ func TestAuditFindsASpreadThatANewZoneBroke(t *testing.T) {
 	require.NoError(t, cluster.AddNodes(t.Context(), nodes[1]))
 	got := s.run("", "audit", "-n", "skew")
 	assert.Equal(t, 1, got.code)
-	assert.Contains(t, got.stdout, "a |## 2\n    b | 0\n  Remedy: replace pods one at a time, starting with: kubectl delete pod -n skew db-1\n")
-
-	require.NoError(t, cluster.Client.CoreV1().Pods("skew").Delete(t.Context(), "db-1", *metav1.NewDeleteOptions(0)))
-	s.bound("skew", 2)
+	assert.Contains(t, got.stdout, "a |## 2\n    b | 0\n")
+	s.evictAsAdvised("skew", got.stdout)
 	s.requireClean("skew", 2)
 }
 
 func TestCommandsLearnTheModeFromTheDeployment(t *testing.T) {
 	s := newStage(t, controlplane.Pool{Name: "main", Zones: []string{"a"}}.Nodes()...)
-	s.setRules(rulesetOf("{name: all, match: {}, nodeSelector: {pool: main}}"))
+	s.setRules(rulesetOf("{name: all, match: {}, nodeSelector: {pool: other}}"))
 	require.NoError(t, cluster.CreateNamespace(t.Context(), "plain", nil))
 	s.apply("plain", statefulSet("db", 1, ""))
 	s.bound("plain", 1)
@@ -142,7 +149,7 @@ func TestCommandsLearnTheModeFromTheDeployment(t *testing.T) {
 	}{
 		{"--namespaces=labelled", "--cozystack", "plain takes no part; label it"},
 		{"--namespaces=labelled", "--namespaces=all", "Missed the webhook"},
-		{"--namespaces=all", "--cozystack", "Missed the webhook"},
+		{"--namespaces=all", "--cozystack", "namespaceSelector leaves out plain"},
 		{"--namespaces=all", "--namespaces=labelled", "plain takes no part; label it"},
 		{"--namespaces=all, --exclude-namespaces=plain", "--cozystack", "Berth excludes it"},
 		{"--namespaces=all", "--namespace=absent", "absent does not exist"},

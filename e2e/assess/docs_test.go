@@ -29,6 +29,7 @@ func TestTheCommandLinePage(t *testing.T) {
 	s.apply("store", strings.ReplaceAll(statefulSet("orders", 3, ""), "{app: orders}", "{application: spilo, cluster-name: orders}"))
 	s.bound("store", 3)
 	require.NoError(t, cluster.AddNodes(t.Context(), nodes[1:]...))
+	s.label("store", "orders-0", "spilo-role", "master")
 	s.setRules(inForce)
 	require.NoError(t, cluster.WaitReady(t.Context(), "store", "", 3))
 

@@ -14,11 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 	"github.com/berth-k8s/berth/e2e/internal/process"
+	"github.com/berth-k8s/berth/e2e/internal/tools"
 )
 
 // vault has the word hunter2 wherever a secret could be.
@@ -131,8 +131,7 @@ func TestASnapshotHoldsNoSecretAndGivesTheSameAnswers(t *testing.T) {
 	require.NoError(t, err)
 	_, err = cluster.WaitUnschedulable(t.Context(), "vault", "huge")
 	require.NoError(t, err)
-	_, err = cluster.Client.CoreV1().Pods("vault").Patch(t.Context(), "db-1", types.MergePatchType, []byte(`{"metadata": {"labels": {"state": "primary"}}}`), metav1.PatchOptions{FieldManager: "patroni"})
-	require.NoError(t, err)
+	s.label("vault", "db-1", "state", "primary")
 	s.setRules(rulesetOf(replicas, "{name: zone, match: {application: [web, db]}, nodeSelector: {topology.kubernetes.io/zone: a}}"))
 	s.eventually(func() error {
 		budget, err := cluster.Client.PolicyV1().PodDisruptionBudgets("vault").Get(t.Context(), "web", metav1.GetOptions{})
@@ -178,12 +177,14 @@ func blocksOf(t *testing.T, page, language string) (blocks []string) {
 	return blocks
 }
 
-// shell runs a script in a folder, with berth on its path.
+// shell runs a script in a folder, with berth and kubectl on its path.
 func (s *stage) shell(dir, kubeconfig, script string) (output string, succeeded bool) {
 	binary, err := berth.Binary()
 	require.NoError(s, err)
+	kubectl, err := tools.Find(s.Context(), tools.Kubectl)
+	require.NoError(s, err)
 	cmd := exec.CommandContext(s.Context(), "sh", "-c", script)
-	cmd.Dir, cmd.Env = dir, append(process.Environ(), "KUBECONFIG="+kubeconfig, "PATH="+filepath.Dir(binary)+":"+os.Getenv("PATH"))
+	cmd.Dir, cmd.Env = dir, append(process.Environ(), "HOME="+dir, "KUBECONFIG="+kubeconfig, "PATH="+filepath.Dir(binary)+":"+filepath.Dir(kubectl)+":"+os.Getenv("PATH"))
 	text, err := cmd.CombinedOutput()
 	return string(text), err == nil
 }

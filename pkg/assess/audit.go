@@ -3,6 +3,8 @@ package assess
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,43 +16,53 @@ import (
 
 // AuditReport is how a cluster's pods differ from today's rules.
 type AuditReport struct {
+	Webhook Admission `json:"webhook"`
 	// Pods and Workloads count what Berth places.
 	Pods      int        `json:"pods"`
 	Workloads int        `json:"workloads"`
 	Findings  []*Finding `json:"findings"`
+	// InPlace holds the pods that would get other fields today, but already run where the rules want them.
+	InPlace []WorkloadChanges `json:"noRestartNeeded"`
+	// OtherPending holds the pods that wait for something that is not of Berth's making.
+	OtherPending []simulate.Ref `json:"otherPending"`
 }
 
-// Finding is what is wrong with one workload.
-type Finding struct {
+// Fails reports whether there is something to mend.
+func (r *AuditReport) Fails() bool { return len(r.Findings) > 0 || r.Webhook.Fails() }
+
+// Admission is what would become of a pod that is made now.
+type Admission struct {
+	State     simulate.WebhookState `json:"state"`
+	FailsOpen bool                  `json:"failsOpen"`
+	// NotCalledFor names the namespaces with pods that take part, but that the registration leaves out.
+	NotCalledFor []string `json:"notCalledFor"`
+}
+
+// Fails reports whether some replacement would be unplaced, or refused.
+func (a *Admission) Fails() bool { return a.State.Down() || len(a.NotCalledFor) > 0 }
+
+// WorkloadChanges is how some of a workload's pods would change.
+type WorkloadChanges struct {
 	Workload
-	// Missed holds the pods that Berth never placed: they were made while it was
-	// down, or before any rule for them. Outdated holds those that it placed otherwise.
-	Missed   []Change `json:"missed"`
-	Outdated []Change `json:"outdated"`
-	Breaches []Breach `json:"breaches"`
-	// Zones counts its pods in each zone that has one, or could.
-	Zones  []Domain `json:"zones"`
-	Remedy Remedy   `json:"remedy"`
-
-	pods []*simulate.Pod
-	// intended is the decision for its first pod.
-	intended *decision
-	// stranded counts the pods that would find no node if all were made again.
-	stranded int
+	Changes []Change `json:"changes"`
 }
 
-// Audit finds the pods that would be placed otherwise if made today, and the
-// groups that break a hard preset. Of templates it looks only at DaemonSets'.
+// Audit finds the pods that are not where today's rules want them, and says
+// what would mend that. Of templates it looks only at DaemonSets'.
 func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy, capacity simulate.Capacity) (*AuditReport, error) {
 	a := auditor{
-		simulation: newSimulation(snapshot, capacity), rules: &decider{policy: policy, facts: snapshot.Facts},
-		findings: map[Workload]*Finding{}, findingOf: map[*simulate.Pod]*Finding{}, checked: map[peerGroup]bool{},
+		simulation: newSimulation(snapshot, capacity), snapshot: snapshot, rules: &decider{policy: policy, facts: snapshot.Facts},
+		report:   &AuditReport{Findings: []*Finding{}, InPlace: []WorkloadChanges{}, OtherPending: []simulate.Ref{}},
+		findings: map[Workload]*Finding{}, findingOf: map[*simulate.Pod]*Finding{}, checked: map[peerGroup]bool{}, crowded: map[crowding]bool{},
 	}
-	pods := slices.DeleteFunc(snapshot.InScope(), func(pod *simulate.Pod) bool {
-		return pod.IsTemplate() && pod.Object.Kind != kube.KindDaemonSet
-	})
-	for _, pod := range pods {
-		if err := a.audit(ctx, pod); err != nil {
+	for _, pod := range snapshot.InScope() {
+		if pod.IsTemplate() && pod.Object.Kind != kube.KindDaemonSet {
+			continue
+		}
+		if err := a.audit(ctx, pod); errors.Is(err, kube.ErrMalformed) {
+			// One tenant's object must not hide the others.
+			a.finding(pod.Ref()).Unchecked = err.Error()
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -59,87 +71,108 @@ func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Poli
 		f := cmp.Or(a.findingOf[b.move], b.foundIn)
 		f.Breaches = append(f.Breaches, b)
 	}
-	if err := a.tryReplacements(ctx, pods); err != nil {
-		return nil, err
-	}
-	return a.report(ctx)
+	return a.report, a.conclude(ctx)
 }
-
-// tryReplacements makes pods again as a plan does, so that no remedy takes a workload down.
-func (a *auditor) tryReplacements(ctx context.Context, pods []*simulate.Pod) error {
-	var workloads workloads
-	for _, pod := range pods {
-		if f := a.findingOf[pod]; f != nil && f.differs() {
-			made, err := a.rules.decide(ctx, pod)
-			if err != nil {
-				return err
-			}
-			if _, err := workloads.add(ctx, a.simulation, pod, made); err != nil {
-				return err
-			}
-		}
-	}
-	forecasts, _, err := a.forecast(ctx, workloads.all)
-	for i := range forecasts {
-		a.findings[workloads.all[i].Workload].stranded = forecasts[i].Best
-	}
-	return err
-}
-
-func (f *Finding) differs() bool { return len(f.Missed)+len(f.Outdated) > 0 }
 
 type auditor struct {
 	*simulation
+	snapshot *simulate.Snapshot
 	rules    *decider
+	report   *AuditReport
+	// findings has one for each workload, whether or not anything is wrong with it.
 	findings map[Workload]*Finding
 	// findingOf lacks the pods that Berth leaves alone.
 	findingOf map[*simulate.Pod]*Finding
 	checked   map[peerGroup]bool
+	crowded   map[crowding]bool
 	breaches  []Breach
+	// blames remembers why pods are Pending, for their replicas.
+	blames recent[pendingPod, *Obstacles]
+}
+
+func (a *auditor) finding(w Workload) *Finding {
+	if a.findings[w] == nil {
+		a.findings[w] = &Finding{Workload: w, Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{}}
+	}
+	return a.findings[w]
 }
 
 func (a *auditor) audit(ctx context.Context, pod *simulate.Pod) error {
-	// A bound volume softens a preset for the pod, but the group still breaks it.
+	// A bound volume makes rules give way for the pod, but it is still not where they want it.
 	intended, err := a.rules.decideWith(ctx, pod, boundOnly{a.rules.facts, ""})
 	if intended == nil {
 		return err
 	}
-	f := a.findings[intended.workloadOf(pod)]
-	if f == nil {
-		f = &Finding{Workload: intended.workloadOf(pod), Missed: []Change{}, Outdated: []Change{}, Breaches: []Breach{}, intended: intended}
-		a.findings[f.Workload] = f
+	today := intended
+	if len(pod.Template().Spec.Claims) > 0 {
+		if today, err = a.rules.decide(ctx, pod); err != nil {
+			return err
+		}
 	}
-	a.findingOf[pod] = f
-	switch diff, err := a.rules.drift(ctx, pod); {
-	case err != nil:
+	diff, err := a.rules.drift(ctx, pod)
+	if err != nil {
 		return err
-	case diff == nil:
-	case pod.Template().Annotations.Has(engine.AppliedAnnotation):
-		f.Outdated = addChange(f.Outdated, pod, *diff)
-	default:
-		f.Missed = addChange(f.Missed, pod, *diff)
 	}
+	f, p := a.finding(intended.workloadOf(pod)), auditedPod{Pod: pod, today: today, intended: intended, diff: diff}
+	a.findingOf[pod], f.intended, f.pods = f, cmp.Or(f.intended, intended), append(f.pods, pod)
+	overruled := f.addOverruled(&p)
 	if pod.IsTemplate() {
+		// A template must be right for the nodes to come, too.
+		f.addDrift(&p, true)
 		return nil
 	}
-	f.pods = append(f.pods, pod)
-	return a.checkPresets(ctx, f, pod, intended)
+	a.report.Pods++
+	if err := a.checkPresets(ctx, f, pod, intended); err != nil {
+		return err
+	}
+	if pod.IsPending() {
+		return a.checkPending(ctx, f, &p)
+	}
+	return a.checkRunning(ctx, f, &p, overruled)
 }
 
-func (a *auditor) report(ctx context.Context) (_ *AuditReport, err error) {
-	report := &AuditReport{Findings: []*Finding{}, Workloads: len(a.findings)}
-	for _, f := range a.findings {
-		if report.Pods += len(f.pods); !f.differs() && len(f.Breaches) == 0 {
-			continue
+// auditedPod is a pod or a DaemonSet, and what the rules make of it.
+type auditedPod struct {
+	*simulate.Pod
+	// intended is what today would be if no volume tied it.
+	today, intended *decision
+	// diff is nil if it is placed as the rules say.
+	diff *Diff
+}
+
+func (a *auditor) conclude(ctx context.Context) (err error) {
+	r, hook := a.report, &a.snapshot.Webhook
+	r.Webhook = Admission{State: cmp.Or(hook.State, simulate.WebhookUnknown), FailsOpen: hook.FailsOpen, NotCalledFor: []string{}}
+	r.Workloads = len(a.findings)
+	for _, w := range slices.SortedFunc(maps.Keys(a.findings), Workload.Compare) {
+		f := a.findings[w]
+		if !a.isCalledFor(w.Namespace) {
+			r.Webhook.NotCalledFor = append(r.Webhook.NotCalledFor, w.Namespace)
 		}
-		if f.Remedy, err = a.remedy(ctx, f); err != nil {
-			return nil, err
+		if f.inPlace != nil {
+			r.InPlace = append(r.InPlace, WorkloadChanges{w, f.inPlace})
 		}
-		f.Zones = domainsOf(a.Census(zoneKeyOf(f.intended.presets), f.pods, f.intended.after), true)
-		report.Findings = append(report.Findings, f)
+		if f.hasFault() {
+			r.Findings = append(r.Findings, f)
+		}
 	}
-	slices.SortFunc(report.Findings, func(a, b *Finding) int { return a.Compare(b.Workload) })
-	return report, nil
+	r.Webhook.NotCalledFor = slices.Compact(r.Webhook.NotCalledFor)
+	if err := a.tryReplacements(ctx, r.Findings); err != nil {
+		return err
+	}
+	for _, f := range r.Findings {
+		if f.Remedy, err = a.remedy(ctx, f); err != nil {
+			return err
+		}
+		if f.Zones = []Domain{}; f.intended != nil && !f.pods[0].IsTemplate() {
+			f.Zones = domainsOf(a.Census(zoneKeyOf(f.intended.presets), f.pods, f.intended.after), true)
+		}
+	}
+	return nil
+}
+
+func (a *auditor) isCalledFor(namespace string) bool {
+	return a.snapshot.Webhook.Namespaces.Matches(a.snapshot.Namespaces[namespace])
 }
 
 func zoneKeyOf(presets []engine.PresetInForce) string {

@@ -15,8 +15,8 @@ import (
 
 func TestAuditTellsMissedFromOutdated(t *testing.T) {
 	w := newWorld(t, "a1 b1")
-	today := w.policy("nodeSelector: {disk: ssd}")
-	w.run(today, w.replica("db", 0, ""), "a1")
+	today := w.policy("nodeSelector: {zone: b}")
+	w.run(today, w.replica("db", 0, ""), "b1")
 	w.run(w.policy(), w.replica("db", 1, ""), "a1")
 	w.run(w.policy(), w.replica("db", 2, ""), "_")
 	w.run(w.policy("nodeSelector: {zone: a}"), w.replica("db", 3, ""), "a1")
@@ -24,12 +24,12 @@ func TestAuditTellsMissedFromOutdated(t *testing.T) {
 
 	findings := w.audit(today)
 	require.Len(t, findings, 1)
-	f, ssd := findings[0], []Value{{"nodeSelector", "disk=ssd"}}
+	f, toB := findings[0], []Value{{"nodeSelector", "zone=b"}}
 	assert.Equal(t, Workload{Namespace: "shop", Kind: "StatefulSet", Name: "db"}, f.Workload)
-	assert.Equal(t, []Change{{[]string{"db-1", "db-2"}, Diff{Removed: []Value{}, Added: ssd}}}, f.Missed)
-	assert.Equal(t, []Change{{[]string{"db-3"}, Diff{Removed: []Value{{"nodeSelector", "zone=a"}}, Added: ssd}}}, f.Outdated)
-	assert.Equal(t, []Domain{{"a", 3}, {"b", 0}}, f.Zones)
-	assert.Contains(t, f.Remedy.String(), "kubectl delete pod -n shop db-1")
+	assert.Equal(t, []Change{{[]string{"db-1", "db-2"}, Diff{Removed: []Value{}, Added: toB}}}, f.Missed)
+	assert.Equal(t, []Change{{[]string{"db-3"}, Diff{Removed: []Value{{"nodeSelector", "zone=a"}}, Added: toB}}}, f.Outdated)
+	assert.Equal(t, []Domain{{"a", 2}, {"b", 1}}, f.Zones)
+	assert.Contains(t, f.Remedy.String(), "pods/db-2/eviction")
 }
 
 func TestAuditPassesARightlyPlacedPod(t *testing.T) {
@@ -103,7 +103,9 @@ func TestAuditPassesARightlyPlacedPod(t *testing.T) {
 			w := newWorld(t, "a1 b1")
 			policy := w.policy(strings.ReplaceAll(test.rules, "\t", " "))
 			test.later(w, w.run(policy, w.replica("db", 0, test.spec), "a1"))
-			assert.Empty(t, w.audit(policy))
+			report := w.report(policy)
+			assert.Empty(t, report.Findings)
+			assert.Empty(t, report.InPlace)
 		})
 	}
 }
@@ -149,7 +151,7 @@ func TestTheRemedyMindsVolumes(t *testing.T) {
 	policy := w.policy("topologyPolicy: spreadAcrossZones")
 	w.runSet(policy, "db", "", "a1 a1")
 	w.bind("db-1", "a")
-	assert.Contains(t, w.audit(policy)[0].Remedy.String(), "kubectl delete pod -n shop db-0")
+	assert.Contains(t, w.audit(policy)[0].Remedy.String(), "pods/db-0/eviction")
 	w.bind("db-0", "a")
 	assert.Contains(t, w.audit(policy)[0].Remedy.String(), "its volume ties db-1")
 }
@@ -161,7 +163,6 @@ func TestNoRemedyReplacesAPodThatWouldFitNoNode(t *testing.T) {
 	w.bind("db-1", "a")
 	assert.Contains(t, w.audit(w.policy("topologyPolicy: spreadAcrossZones, enforce: true"))[0].Remedy.String(), "yet, since 1 of 2 would then fit no node")
 	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: hdd}"))[0].Remedy.String(), "yet, since they would then fit no node")
-	assert.Contains(t, w.audit(w.policy("nodeSelector: {disk: ssd}"))[0].Remedy.String(), "kubectl delete pod")
 
 	w.objects = []runtime.Object{&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}}}
 	assert.Contains(t, w.audit(w.policy("match: {kinds: DaemonSet}, nodeSelector: {disk: hdd}"))[0].Remedy.String(), "since they would then fit no node")
@@ -195,29 +196,29 @@ func TestAGroupOfVMsCountsEachOnce(t *testing.T) {
 }
 
 func TestReplicasAreToldApartWhenARuleDoes(t *testing.T) {
-	w := newWorld(t, "a1")
+	w := newWorld(t, "a1 b1")
 	w.runSet(w.policy(), "db", "", "a1 a1 a1")
-	findings := w.audit(w.policy("match: {selector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-1}}}, nodeSelector: {zone: a}"))
+	findings := w.audit(w.policy("match: {selector: {matchLabels: {statefulset.kubernetes.io/pod-name: db-1}}}, nodeSelector: {zone: b}"))
 	require.Len(t, findings, 1)
 	assert.Equal(t, []string{"db-1"}, findings[0].Missed[0].Pods)
 }
 
 func TestEqualPodsWithNoOwnerAreEachReported(t *testing.T) {
-	w := newWorld(t, "a1")
+	w := newWorld(t, "a1 b1")
 	for _, pod := range w.runSet(w.policy(), "db", "", "a1 a1") {
 		pod.OwnerReferences = nil
 	}
-	findings := w.audit(w.policy("nodeSelector: {zone: a}"))
+	findings := w.audit(w.policy("nodeSelector: {zone: b}"))
 	require.Len(t, findings, 2)
 	assert.Equal(t, Workload{Namespace: "shop", Kind: "Pod", Name: "db-1"}, findings[1].Workload)
 }
 
 func TestADaemonSetThatAnOperatorManagesOwesOnlyEnforcedRules(t *testing.T) {
-	w := newWorld(t, "a1")
+	w := newWorld(t, "a1 b1")
 	w.objects = append(w.objects, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{
 		Namespace: "shop", Name: "agent", OwnerReferences: []metav1.OwnerReference{{Kind: "Agent", Name: "agent", Controller: new(true)}},
 	}})
-	const rule = "match: {kinds: DaemonSet}, nodeSelector: {zone: a}"
+	const rule = "match: {kinds: DaemonSet}, nodeSelector: {zone: b}"
 	assert.Empty(t, w.audit(w.policy(rule)))
 	assert.Len(t, w.audit(w.policy(rule+", enforce: true")), 1)
 }
@@ -225,12 +226,12 @@ func TestADaemonSetThatAnOperatorManagesOwesOnlyEnforcedRules(t *testing.T) {
 func TestOnlyADeploymentThatNoOperatorComparesIsRestarted(t *testing.T) {
 	for application, want := range map[string]string{
 		"web":                  "kubectl rollout restart -n shop deployment/db",
-		"db-connection-pooler": "kubectl delete pod -n shop db-0",
+		"db-connection-pooler": "pods/db-0/eviction",
 	} {
-		w := newWorld(t, "a1")
+		w := newWorld(t, "a1 b1")
 		pod := w.run(w.policy(), w.replica("db", 0, ""), "a1")
 		pod.Labels["application"], pod.Labels["pod-template-hash"] = application, "1"
 		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "ReplicaSet", "db-1"
-		assert.Contains(t, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy.String(), want)
+		assert.Contains(t, w.audit(w.policy("nodeSelector: {zone: b}"))[0].Remedy.String(), want)
 	}
 }

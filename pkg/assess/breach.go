@@ -9,6 +9,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
@@ -64,39 +65,73 @@ type peerGroup struct {
 	namespace, topologyKey, peers string
 }
 
+// crowding is a pod that is one too many for a preset where it is.
+type crowding struct {
+	pod    *simulate.Pod
+	preset ruleset.Preset
+}
+
 func (a *auditor) checkPresets(ctx context.Context, f *Finding, pod *simulate.Pod, intended *decision) error {
-	for _, p := range intended.presets {
+	for i := range intended.presets {
+		p := &intended.presets[i]
 		if !preset.Hard(p.Form) || p.Overridden {
 			continue
 		}
-		peers, twinKey := wholeGroup(p.Peers, pod.Object.Labels)
-		g := peerGroup{p.Form, f.Namespace, p.TopologyKey, selectorText(peers)}
-		if a.checked[g] {
-			continue
-		}
-		a.checked[g] = true
-		census := a.Census(p.TopologyKey, withoutTwins(a.Select(f.Namespace, peers), twinKey), intended.after)
-		imbalance, surplus := surplusOf(&census, &p)
-		if len(surplus) == 0 {
-			continue
-		}
-		b := Breach{
-			Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: imbalance,
-			Domains: domainsOf(census, p.Form.ZoneLevel()), foundIn: f,
-		}
-		// A pod with no volume is the easiest to move.
-		for _, peer := range slices.Backward(surplus) {
-			r, err := a.NewReplacement(ctx, peer, peer.Labels, nil)
-			if err != nil {
+		if b, surplus := a.checkGroup(pod, p, intended.after); surplus != nil {
+			b.foundIn = f
+			if err := a.chooseMove(ctx, &b, surplus, intended); err != nil {
 				return err
 			}
-			if tied := a.Tied(r, p.TopologyKey); b.move == nil || b.Tied && !tied {
-				b.move, b.Move, b.Tied = peer, peer.Object.Name, tied
-			}
+			a.breaches = append(a.breaches, b)
 		}
-		a.breaches = append(a.breaches, b)
 	}
 	return nil
+}
+
+// checkGroup returns the surplus of a pod's peers only at its first call for them.
+func (a *auditor) checkGroup(pod *simulate.Pod, p *engine.PresetInForce, items scheduling.Items) (_ Breach, surplus []*simulate.Pod) {
+	peers, twinKey := wholeGroup(p.Peers, pod.Object.Labels)
+	g := peerGroup{p.Form, pod.Object.Namespace, p.TopologyKey, selectorText(peers)}
+	if a.checked[g] {
+		return Breach{}, nil
+	}
+	a.checked[g] = true
+	census := a.Census(p.TopologyKey, withoutTwins(a.Select(g.namespace, peers), twinKey), items)
+	imbalance, surplus := surplusOf(&census, p)
+	if surplus == nil {
+		return Breach{}, nil
+	}
+	for _, peer := range surplus {
+		a.crowded[crowding{peer, p.Form}] = true
+	}
+	return Breach{
+		Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: imbalance, Domains: domainsOf(census, p.Form.ZoneLevel()),
+	}, surplus
+}
+
+// chooseMove prefers a pod that no volume ties, and then one that is not the primary.
+func (a *auditor) chooseMove(ctx context.Context, b *Breach, surplus []*simulate.Pod, made *decision) error {
+	for _, peer := range slices.Backward(surplus) {
+		r, err := a.NewReplacement(ctx, peer, peer.Labels, nil)
+		if err != nil {
+			return err
+		}
+		if tied := a.Tied(r, b.TopologyKey); b.move == nil || b.Tied && !tied || b.Tied == tied && leads(made, b.move) {
+			b.move, b.Move, b.Tied = peer, peer.Object.Name, tied
+		}
+	}
+	return nil
+}
+
+// breaksPreset must follow checkPresets.
+func (a *auditor) breaksPreset(p *auditedPod) bool {
+	return slices.ContainsFunc(p.intended.presets, func(in engine.PresetInForce) bool { return preset.Hard(in.Form) && a.crowded[crowding{p.Pod, in.Form}] })
+}
+
+// isCrowded holds a soft preset to what it aims at.
+func (a *auditor) isCrowded(pod *simulate.Pod, soft *engine.PresetInForce, items scheduling.Items) bool {
+	a.checkGroup(pod, soft, items)
+	return a.crowded[crowding{pod, soft.Form}]
 }
 
 // wholeGroup puts back what a VM's selector leaves out: itself and its
@@ -134,7 +169,7 @@ func domainsOf(census simulate.Census, withEmpty bool) []Domain {
 
 // surplusOf returns the pods that are too many for a preset where they are, if any.
 func surplusOf(census *simulate.Census, p *engine.PresetInForce) (_ Imbalance, surplus []*simulate.Pod) {
-	domains, spreads := census.Occupied, p.Form == ruleset.SpreadAcrossZones || p.Form == ruleset.SpreadAcrossNodes
+	domains, spreads := census.Occupied, !preset.Gathers(p.Form) && p.Form != ruleset.OnePerNode
 	if spreads {
 		// A zone that is tainted or lost is no fault of the group's.
 		domains = slices.DeleteFunc(slices.Clone(domains), func(d simulate.Domain) bool { return !d.Open })
@@ -149,7 +184,7 @@ func surplusOf(census *simulate.Census, p *engine.PresetInForce) (_ Imbalance, s
 		i.Least = len(slices.MinFunc(domains, bySize).Pods)
 	}
 	switch {
-	case p.Form == ruleset.SingleZone:
+	case preset.Gathers(p.Form):
 		for _, d := range domains {
 			if d.Name != fullest.Name {
 				surplus = append(surplus, d.Pods...)

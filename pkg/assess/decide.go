@@ -31,6 +31,7 @@ type decision struct {
 	// rules names those that matched, sources all but the pod itself, and enforced the enforced ones.
 	rules, sources, enforced []string
 	overridden               []engine.Entry
+	overrulings              []engine.Overruling
 	presets                  []engine.PresetInForce
 	notices                  []engine.Notice
 	// diff is worked out by the first that needs it.
@@ -86,7 +87,7 @@ func preview(ctx context.Context, policy *engine.Policy, input *engine.Input) (*
 	made := &decision{
 		owner: from.Owner, managed: from.Managed, group: from.Labels().Get(engine.GroupKey), after: slices.Clone(after), changed: !before.Same(after),
 		rules: slices.Clone(from.Rules), overridden: from.Overridden(), presets: slices.Clone(from.Presets), notices: from.Notices,
-		app: from.Recognised(), peers: from.Peers(),
+		app: from.Recognised(), peers: from.Peers(), overrulings: from.Overrulings(),
 	}
 	for _, source := range from.Sources() {
 		if source.Name != engine.OwnSource {

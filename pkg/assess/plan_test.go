@@ -191,9 +191,8 @@ func TestPlanAndAuditFollowADeploymentsStrategy(t *testing.T) {
 		require.Len(t, report.Effects, 1)
 		assert.Equal(t, test.stalls, slices.Contains(report.Effects[0].Notices, stalledRollout), "%+v", test)
 		assert.Equal(t, test.stranded, strandedPods(report), "%+v", test)
-		if test.today == "" {
-			restarts := strings.Contains(w.audit(w.policy(test.rule))[0].Remedy.String(), "rollout restart")
-			assert.Equal(t, !test.stalls && test.stranded == 0, restarts, "%+v", test)
+		if test.rule == moveZone && (test.stalls || test.stranded > 0) {
+			assert.NotEqual(t, Restart, w.audit(w.policy(test.rule))[0].Remedy.Action, "%+v", test)
 		}
 	}
 }

@@ -2,29 +2,46 @@ package assess
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/simulate"
+	"github.com/berth-k8s/berth/pkg/text/shell"
 )
 
 // Action is what would clear a finding.
 type Action uint8
 
 const (
-	// ReplacePods deletes them one at a time, starting with Pod.
-	ReplacePods Action = iota
+	// Evict replaces pods one at a time, starting with Pod. A Primary is left for last, and to its operator.
+	Evict Action = iota
 	// Restart rolls the workload.
 	Restart
-	// MendFirst warns that replacements would fit no node.
-	MendFirst
-	// Rebuild is for a Pod that its volume holds where it is.
-	Rebuild
+	// SwitchOver is for a Primary, when no other pod of the workload is left to move.
+	SwitchOver
+	// AskOperator is for a database whose primary cannot be told.
+	AskOperator
+	// Migrate is for a virtual machine.
+	Migrate
 	// Recreate is for a Pod that has no controller.
 	Recreate
 	// AwaitNextRun is for a Job.
 	AwaitNextRun
+	// Rebuild is for a Pod that its volume holds where it is.
+	Rebuild
+	// MendFirst warns that replacements would fit no node.
+	MendFirst
+	// MendBerth warns that replacements would be unplaced, or refused.
+	MendBerth
+	// AddNode is for Pending pods whose replacements would be no different.
+	AddNode
+	// ReplaceField is for a source that loses to a field of the pod's own.
+	ReplaceField
+	// Simplify is for an object that cannot be read.
+	Simplify
 )
 
 // Remedy is an action, and what it applies to.
@@ -32,66 +49,187 @@ type Remedy struct {
 	Action   Action
 	Workload Workload
 	Pod      string
+	// Primary names the pod that leads, if it must move too. Switchover is its operator's way, if one is known.
+	Primary, Switchover string
+	// Budgets are those that cover Pod.
+	Budgets []*simulate.Budget
+	// Alone is set if Pod has no ready peer, and Disruption is what else it stands to lose.
+	Alone      bool
+	Disruption simulate.Disruption
 	// Stranded says how many of the workload's Pods would fit no node.
 	Stranded, Pods int
+	Overruled      *Overruled
 }
 
-// remedy advises no restart where an operator compares the template, which it
-// would fight over; but only a restart reaches a DaemonSet.
-func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
-	r, tied := Remedy{Workload: f.Workload, Stranded: f.stranded, Pods: len(f.pods)}, false
-	if changes := slices.Concat(f.Missed, f.Outdated); len(changes) > 0 && len(changes[0].Pods) > 0 {
-		r.Pod = changes[0].Pods[0]
-	} else if len(f.Breaches) > 0 {
-		r.Pod, tied = f.Breaches[0].Move, f.Breaches[0].Tied
+// tryReplacements makes pods again as a plan does, so that no remedy takes a workload down.
+func (a *auditor) tryReplacements(ctx context.Context, findings []*Finding) error {
+	var workloads workloads
+	for _, f := range findings {
+		pods := f.toReplace()
+		if len(pods) == 0 {
+			continue
+		}
+		replaced := sets.New(pods...)
+		for _, pod := range f.pods {
+			made, err := a.rules.decide(ctx, pod)
+			if err != nil {
+				return err
+			}
+			w, err := workloads.add(ctx, a.simulation, pod, made)
+			if err != nil {
+				return err
+			}
+			w.replicas[len(w.replicas)-1].remade = replaced.Has(pod) && isScheduled(pod)
+		}
 	}
+	forecasts, _, err := a.forecast(ctx, workloads.all)
+	for i := range forecasts {
+		a.findings[workloads.all[i].Workload].stranded = forecasts[i].Best
+	}
+	return err
+}
+
+func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
+	r, pods := Remedy{Workload: f.Workload, Stranded: f.stranded, Pods: len(f.pods)}, f.toReplace()
 	switch {
+	case f.Unchecked != "":
+		r.Action = Simplify
+	case f.Overruled != nil:
+		r.Action, r.Overruled = ReplaceField, &f.Overruled[0]
 	case f.stranded > 0:
 		r.Action = MendFirst
-	case tied:
+	case f.Pending != nil && !slices.ContainsFunc(pods, (*simulate.Pod).IsPending):
+		r.Action = AddNode
+	case a.snapshot.Webhook.State.Down() || !a.isCalledFor(f.Namespace):
+		r.Action = MendBerth
+	case len(pods) > 0:
+		return r, a.chooseReplacement(ctx, f, pods, &r)
+	default:
 		r.Action = Rebuild
-	case f.Kind == kube.KindJob, f.Kind == kube.KindCronJob:
-		r.Action = AwaitNextRun
-	case f.Kind == kube.KindPod:
-		r.Action = Recreate
-	case f.Kind == kube.KindDaemonSet:
-		r.Action = Restart
-	case f.Kind == kube.KindDeployment && !f.intended.managed:
-		made, err := a.rules.decide(ctx, f.pods[0])
-		if err != nil {
-			return r, err
-		}
-		first, err := a.replacement(ctx, f.pods[0], made)
-		if err != nil {
-			return r, err
-		} else if next := a.surge(f.Workload, first); next != nil && !a.fits(next) {
-			break
-		}
-		r.Action = Restart
+		return r, a.chooseRebuild(ctx, f, &r)
 	}
 	return r, nil
 }
 
-func (r Remedy) String() string {
-	switch w := r.Workload; r.Action {
-	case MendFirst:
-		who := "they"
-		if r.Stranded < r.Pods {
-			who = fmt.Sprintf("%d of %d", r.Stranded, r.Pods)
-		}
-		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)"
-	case Rebuild:
-		return fmt.Sprintf("a restart will not help, since its volume ties %s to where it is; rebuild that replica on a new volume", r.Pod)
-	case Restart:
-		return fmt.Sprintf("kubectl rollout restart -n %s %s/%s", w.Namespace, strings.ToLower(w.Kind), w.Name)
-	case AwaitNextRun:
-		return "none is needed for later runs, whose pods get today's rules"
-	case Recreate:
-		return fmt.Sprintf("delete pod %s and create it again from its manifest; no controller will", r.Pod)
-	default:
-		return fmt.Sprintf("replace pods one at a time, starting with: kubectl delete pod -n %s %s", w.Namespace, r.Pod)
+// chooseRebuild names a replica where there is one.
+func (a *auditor) chooseRebuild(ctx context.Context, f *Finding, r *Remedy) error {
+	held := sets.New[string]()
+	for _, m := range f.Held {
+		held.Insert(m.Pod)
 	}
+	pods := slices.DeleteFunc(slices.Clone(f.pods), func(pod *simulate.Pod) bool { return !held.Has(pod.Object.Name) })
+	for i := range f.Breaches {
+		pods = append(pods, f.Breaches[i].move)
+	}
+	first, err := a.replicaFirst(ctx, pods, r)
+	if err == nil {
+		r.Pod = first.Object.Name
+	}
+	return err
 }
 
-// MarshalText makes it a sentence in JSON.
-func (r Remedy) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+func (a *auditor) chooseReplacement(ctx context.Context, f *Finding, pods []*simulate.Pod, r *Remedy) error {
+	first, err := a.replicaFirst(ctx, pods, r)
+	if err != nil {
+		return err
+	}
+	made, err := a.rules.decide(ctx, first)
+	if made == nil {
+		return err
+	}
+	if r.Budgets = a.snapshot.BudgetsOf(first); first.IsTemplate() {
+		// Its pods never pass the webhook.
+		r.Action = Restart
+		return nil
+	}
+	r.Pod = first.Object.Name
+	if first.IsPending() {
+		// It serves no one, and no budget holds it.
+		if r.Budgets = nil; !first.HasController() {
+			r.Action = Recreate
+		}
+		return nil
+	}
+	peers := f.pods
+	// Not made.peers: a group's other workloads cannot stand in for it.
+	if replicas := made.app.Peers(); len(replicas) > 0 {
+		peers = a.Select(f.Namespace, replicas.Normalize())
+	}
+	r.Disruption, r.Alone = first.Disruption, !slices.ContainsFunc(peers, func(peer *simulate.Pod) bool { return peer != first && isUp(peer) })
+	switch primacy := made.app.Primacy(first.Labels); {
+	case f.Kind == kube.KindJob, f.Kind == kube.KindCronJob, first.Object.Controller.Is(kube.KindJob), first.RunsOnce:
+		r.Action = AwaitNextRun
+	case primacy == catalog.Primary:
+		r.Action = SwitchOver
+	case primacy == catalog.MayBePrimary,
+		primacy == catalog.Replica && !slices.ContainsFunc(peers, func(peer *simulate.Pod) bool { return leads(made, peer) }):
+		r.Action, r.Switchover = AskOperator, switchover(made, first)
+	case first.Labels.Get("kubevirt.io") == "virt-launcher":
+		r.Action = Migrate
+	case !first.HasController():
+		r.Action = Recreate
+	// An operator that compares the template would fight over a restart.
+	case f.Kind == kube.KindDeployment && !made.managed && primacy == catalog.NoPrimary:
+		if safe, err := a.canRoll(ctx, r, first, made); !safe {
+			return err
+		}
+		r.Action = Restart
+	}
+	return nil
+}
+
+// replicaFirst returns the pod whose loss would matter least, and notes a primary among the pods.
+func (a *auditor) replicaFirst(ctx context.Context, pods []*simulate.Pod, r *Remedy) (first *simulate.Pod, _ error) {
+	const pending, unready, ready, primary = 0, 1, 2, 3
+	least := primary + 1
+	for _, pod := range pods {
+		made, err := a.rules.decide(ctx, pod)
+		if err != nil {
+			return nil, err
+		}
+		cost := ready
+		switch {
+		case pod.IsPending():
+			cost = pending
+		case leads(made, pod):
+			cost, r.Primary, r.Switchover = primary, pod.Object.Name, switchover(made, pod)
+		case !pod.Ready:
+			cost = unready
+		}
+		if cost < least {
+			first, least = pod, cost
+		}
+	}
+	return first, nil
+}
+
+// leads takes the decision for the pod or for a peer, which is nil if Berth leaves that alone.
+func leads(made *decision, pod *simulate.Pod) bool {
+	return made != nil && made.app.Primacy(pod.Labels) == catalog.Primary
+}
+
+// switchover offers no command for a name that would need quotes, since only the command's author knows where they go.
+func switchover(made *decision, pod *simulate.Pod) string {
+	namespace, name := pod.Object.Namespace, pod.Object.Name
+	if !shell.IsPlain(namespace) || !shell.IsPlain(name) || made.app.Instance != "" && !shell.IsPlain(made.app.Instance) {
+		return ""
+	}
+	return made.app.Switchover(namespace, name)
+}
+
+// canRoll reports whether restarting a Deployment would neither stall, nor take more pods down than evictions may.
+// A rollout heeds no disruption budget.
+func (a *auditor) canRoll(ctx context.Context, r *Remedy, pod *simulate.Pod, made *decision) (bool, error) {
+	switch a.strategies[r.Workload] {
+	case simulate.AllAtOnce:
+		return false, nil
+	case simulate.OneByOne:
+		return r.Budgets == nil && a.snapshot.BudgetsUnread == nil, nil
+	}
+	replacement, err := a.replacement(ctx, pod, made)
+	if err != nil {
+		return false, err
+	}
+	next := a.surge(r.Workload, replacement)
+	return next == nil || a.fits(next), nil
+}

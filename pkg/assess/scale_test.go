@@ -36,7 +36,8 @@ const (
 // counts the slimming of each object, but not the making of it.
 func BenchmarkScale(b *testing.B) {
 	commands := map[string]func(*world, *simulate.Snapshot, *engine.Policy, int){
-		"audit": func(_ *world, snapshot *simulate.Snapshot, today *engine.Policy, workloads int) {
+		"audit": func(w *world, snapshot *simulate.Snapshot, _ *engine.Policy, workloads int) {
+			today := w.policy(scaleRule, "match: {selector: {matchLabels: {missed: 'true'}}}, "+ownAffinity("zone", "a, b"))
 			report, err := Audit(b.Context(), snapshot, today, simulate.Fixed)
 			require.NoError(b, err)
 			require.Equal(b, []int{workloads, workloads / missedEvery}, []int{report.Workloads, len(report.Findings)})
@@ -85,7 +86,7 @@ func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *simulate.
 			w.deploy(name, replicas, "25%", pod)
 		}
 		if app%missedEvery == 2 {
-			policy = none
+			policy, pod.Labels["missed"] = none, "true"
 		}
 		pod = w.run(policy, pod, "_")
 		w.objects = w.objects[:len(w.objects)-1]

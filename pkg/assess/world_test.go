@@ -159,11 +159,13 @@ func (w *world) snapshot() *simulate.Snapshot {
 	return snapshot
 }
 
-func (w *world) audit(policy *engine.Policy) []*Finding {
-	report, err := Audit(context.Background(), w.snapshot(), policy, simulate.Fixed)
+func (w *world) report(policy *engine.Policy) *AuditReport {
+	report, err := Audit(context.Background(), w.snapshot(), policy, cmp.Or(w.capacity, simulate.Fixed))
 	require.NoError(w.t, err)
-	return report.Findings
+	return report
 }
+
+func (w *world) audit(policy *engine.Policy) []*Finding { return w.report(policy).Findings }
 
 func (w *world) plan(today, proposed *engine.Policy) *PlanReport {
 	report, err := Plan(context.Background(), w.snapshot(), today, proposed, cmp.Or(w.capacity, simulate.Fixed))

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/assess"
@@ -14,9 +12,10 @@ import (
 func newAuditCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit",
-		Short: "Find running pods that differ from today's rules",
-		Long: `Find the pods that missed the webhook or predate a rule, and the groups whose real
-spread breaks their preset. It changes nothing, and exits with 1 if it finds any.`,
+		Short: "Find pods that are not where today's rules want them",
+		Long: `Find the pods that run where today's rules do not want them, or that Berth's fields
+keep Pending, and say what would mend each. It changes nothing, and exits with 1
+if it finds any, or if the webhook is down.`,
 		Example: `  # Audit the whole cluster
   berth audit -A
 
@@ -44,7 +43,7 @@ spread breaks their preset. It changes nothing, and exits with 1 if it finds any
 		} else {
 			err = newPage(cmd.OutOrStdout()).audit(report, c.scope())
 		}
-		if err == nil && len(report.Findings) > 0 {
+		if err == nil && report.Fails() {
 			return errFindings
 		}
 		return err
@@ -65,38 +64,11 @@ func (c *connection) audit(capacity simulate.Capacity) (*assess.AuditReport, err
 	if err != nil {
 		return nil, err
 	}
+	if err := snapshot.Webhook.Unread; err != nil {
+		c.warn("cannot tell whether the webhook is up, so check that before you replace a pod: %v", err)
+	}
+	if err := snapshot.BudgetsUnread; err != nil {
+		c.warn("the remedies say nothing of disruption budgets: %v", err)
+	}
 	return assess.Audit(c.ctx, snapshot, policy, capacity)
-}
-
-func (p page) audit(report *assess.AuditReport, scope string) error {
-	for _, f := range report.Findings {
-		p.heading(f.Workload)
-		for _, c := range f.Missed {
-			p.line(1, p.yellow, "Missed the webhook, or older than any rule for it: %s", podList(c.Pods, len(c.Pods)))
-			p.diff(2, c.Diff)
-		}
-		for _, c := range f.Outdated {
-			p.line(1, p.yellow, "Placed under earlier rules or settings: %s", podList(c.Pods, len(c.Pods)))
-			p.diff(2, c.Diff)
-		}
-		charted := len(f.Zones) == 0
-		for _, b := range f.Breaches {
-			p.line(1, p.yellow, "Breaks %s (%s): %s", b.Preset, b.Source, b.Detail)
-			p.chart(2, b.Domains)
-			charted = charted || slices.Equal(b.Domains, f.Zones)
-		}
-		if !charted && slices.ContainsFunc(f.Zones, func(zone assess.Domain) bool { return zone.Pods > 0 }) {
-			p.line(1, nil, "Replicas per zone:")
-			p.chart(2, f.Zones)
-		}
-		p.line(1, nil, "Remedy: %s", f.Remedy)
-		p.blank()
-	}
-	checked := counted(report.Pods, "pod") + " of " + counted(report.Workloads, "workload")
-	if len(report.Findings) == 0 {
-		p.line(0, p.green, "Checked %s %s: all follow today's rules.", checked, scope)
-	} else {
-		p.line(0, p.bold, "Checked %s %s: %s to mend.", checked, scope, counted(len(report.Findings), "workload"))
-	}
-	return p.Flush()
 }

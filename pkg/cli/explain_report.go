@@ -9,6 +9,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/text/shell"
 )
 
 // nearestMisses is how many of the rules that did not apply the text lists.
@@ -49,7 +50,7 @@ func (p page) explain(r *assess.Explanation, allMisses bool) {
 		} else if o.Fitting > 0 && o.SchedulerSays != "" {
 			p.line(1, nil, "The scheduler last said: %s", o.SchedulerSays)
 		} else if o.Fitting > 0 {
-			p.line(1, nil, "So look for another cause, such as an unbound claim: kubectl describe pod -n %s %s", r.Namespace, r.Name)
+			p.line(1, nil, "So look for another cause, such as an unbound claim: kubectl describe pod -n %s %s", shell.Quote(r.Namespace), shell.Quote(r.Name))
 		}
 	}
 }
