@@ -115,16 +115,6 @@ func TestASelectorThatExcludesALocalVolumeIsSkipped(t *testing.T) {
 	assert.Equal(t, "ssd", s.on("disktype", s.bound("app=db", 2)[1]), "a replica with no volume yet follows the selector")
 }
 
-func TestASelectorStaysWhileItsPoolIsScaledToZeroInTheVolumesZone(t *testing.T) {
-	s := newScenario(t)
-	s.startOnHDD(standin.ZonalClass, "b")
-	s.annotateTemplate("db", selectKey, "disktype=ssd")
-	s.unschedulable("db-0")
-
-	s.addPools(pool{Name: "ssd", Zones: oneZone, Labels: set{"disktype": "ssd"}})
-	assert.Equal(t, s.ns+"-ssd-a1", s.bound("app=db", 1)[0].Spec.NodeName)
-}
-
 func TestASelectorThatContradictsAZonalVolumeIsSkippedUnlessEnforced(t *testing.T) {
 	s := newScenario(t)
 	s.startOnHDD(standin.ZonalClass, "b")

@@ -288,7 +288,9 @@ type facts struct {
 
 func (f facts) Nodes() *guard.Nodes { return f.nodes }
 
-func (f facts) Volume(context.Context, string, string) (*engine.Volume, error) { return f.volume, nil }
+func (f facts) Claim(context.Context, string, string) (engine.Claim, error) {
+	return engine.Claim{Exists: f.volume != nil, Volume: f.volume}, nil
+}
 
 func (g gen) facts(namespace string) facts {
 	return facts{

@@ -71,6 +71,7 @@ func TestASecondPassGivesNoPatch(t *testing.T) {
 	})
 }
 
+// A preview takes the record on trust, as admission does one that is vouched for.
 func TestAnEarlierPassLeavesNoTrace(t *testing.T) {
 	check(t, func(g gen) {
 		pod := g.operatorsPod()
@@ -78,7 +79,9 @@ func TestAnEarlierPassLeavesNoTrace(t *testing.T) {
 		_, want := g.admit(policy, facts, nil, g.encode(pod))
 
 		_, got := g.admit(earlier, g.facts(pod.Namespace), nil, g.encode(pod))
-		_, got = g.admit(policy, facts, nil, got)
+		decision, err := policy.Decide(g.Context(), &engine.Input{Purpose: engine.Preview, Facts: facts, Object: g.read(got)})
+		require.NoError(g, err)
+		got = g.apply(got, decision.Patch())
 		require.Equal(g, g.elementsOf(want), g.elementsOf(got))
 		require.Equal(g, g.read(want).Labels.Get(engine.GroupKey), g.read(got).Labels.Get(engine.GroupKey))
 		require.Equal(g, g.read(want).Annotations.Get(engine.AppliedAnnotation), g.read(got).Annotations.Get(engine.AppliedAnnotation))
@@ -110,6 +113,8 @@ func TestUnknownFieldsSurvive(t *testing.T) {
 		for i := range set.Rules {
 			rule := &set.Rules[i]
 			rule.Enforce, rule.Replace = false, nil
+			// Nor may it cover a toleration.
+			rule.Tolerations = slices.DeleteFunc(rule.Tolerations, func(t corev1.Toleration) bool { return t.Key == "dedicated" || t.Key == "" })
 			if rule.Affinity != nil && rule.Affinity.NodeAffinity != nil {
 				// Nor may it contradict a term.
 				terms := rule.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms

@@ -142,7 +142,8 @@ func TestAuditFindsBrokenPresets(t *testing.T) {
 func TestAuditLeavesAPresetThatThePodOverrides(t *testing.T) {
 	w := newWorld(t, "a1 b1")
 	policy := w.policy("topologyPolicy: spreadAcrossZones")
-	w.runSet(policy, "db", "topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 5, whenUnsatisfiable: DoNotSchedule}]", "a1 a1 a1")
+	w.runSet(policy, "db", "topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 5, whenUnsatisfiable: DoNotSchedule, "+
+		"labelSelector: {matchLabels: {app: db}}}]", "a1 a1 a1")
 	assert.Empty(t, w.audit(policy))
 }
 

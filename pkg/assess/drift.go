@@ -57,9 +57,10 @@ type boundOnly struct {
 	claim string
 }
 
-func (f boundOnly) Volume(ctx context.Context, namespace, claim string) (*engine.Volume, error) {
-	if claim != f.claim {
-		return nil, nil
+func (f boundOnly) Claim(ctx context.Context, namespace, name string) (engine.Claim, error) {
+	claim, err := f.Facts.Claim(ctx, namespace, name)
+	if name != f.claim && claim.Volume != nil {
+		claim.Volume = &engine.Volume{Name: claim.Volume.Name}
 	}
-	return f.Facts.Volume(ctx, namespace, claim)
+	return claim, err
 }

@@ -47,10 +47,11 @@ func TestPlanCountsWhoFitsNoNode(t *testing.T) {
 		{"topologyPolicy: singleZone", "a1 b1", "a1 b1", 0},
 		{"topologyPolicy: [singleZone, onePerNode]", "a1 b1 b2", "a1 b1", 0},
 		{"topologyPolicy: [singleZone, onePerNode]", "a1 b1 c1", "a1 b1 c1", 2},
-		{"topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1", 0},
-		{"topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1 a1", 2},
-		{"topologySpreadConstraints: [{topologyKey: rack, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", "a1 b1", "a1", 1},
-		{"topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", "a1 b1!", "a1 a1 a1", 2},
+		{"topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1 a1", 0},
+		{"enforce: true, topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1", 0},
+		{"enforce: true, topologyPolicy: singleZone, nodeSelector: {zone: b}", "a1 b1", "a1 a1", 2},
+		{"enforce: true, topologySpreadConstraints: [{topologyKey: rack, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", "a1 b1", "a1", 1},
+		{"enforce: true, topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", "a1 b1!", "a1 a1 a1", 2},
 	} {
 		w := newWorld(t, test.nodes)
 		w.runSet(w.policy(), "db", "", test.pods)
@@ -151,7 +152,7 @@ func TestPlanMindsTheVolumeOfAStatefulSetScaledToZero(t *testing.T) {
 func TestPlanAndAuditFollowADeploymentsStrategy(t *testing.T) {
 	const (
 		apart    = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}"
-		moveZone = "topologyPolicy: singleZone, nodeSelector: {zone: b}"
+		moveZone = "enforce: true, topologyPolicy: singleZone, nodeSelector: {zone: b}"
 	)
 	rolling := func(unavailable string) appsv1.DeploymentStrategy {
 		return appsv1.DeploymentStrategy{RollingUpdate: &appsv1.RollingUpdateDeployment{

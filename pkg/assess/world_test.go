@@ -55,8 +55,12 @@ func newWorld(t require.TestingT, nodes string) *world {
 
 func (w *world) Nodes() *guard.Nodes { return w.index }
 
-func (w *world) Volume(_ context.Context, _, claim string) (*engine.Volume, error) {
-	return w.volumes[claim], nil
+func (w *world) Claim(_ context.Context, _, claim string) (engine.Claim, error) {
+	return engine.Claim{Exists: true, Class: "zonal", Volume: w.volumes[claim]}, nil
+}
+
+func (w *world) StorageClass(_ context.Context, name string) (*engine.StorageClass, error) {
+	return &engine.StorageClass{Name: name, WaitsForPod: true}, nil
 }
 
 func (w *world) bind(claim, zone string) {

@@ -28,7 +28,8 @@ kind: Pod
 metadata: {name: "web\e[2J", labels: {app: web}}
 spec:
   tolerations: [{key: old, operator: Exists}]
-  topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]
+  topologySpreadConstraints:
+    - {topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}
 `, "berth explain --rules rules.yaml -f -")
 	require.Equal(t, exitOK, got.code, got.stderr)
 	for _, want := range []string{

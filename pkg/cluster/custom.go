@@ -20,8 +20,9 @@ const probeTimeout = 10 * time.Second
 
 // custom is a resource whose definition may come and go, or be forbidden.
 type custom[T customTable] struct {
-	resource schema.GroupResource
-	open     func(version string) T
+	resource    schema.GroupResource
+	clusterWide bool
+	open        func(version string) T
 	// state is nil while the resource is absent or forbidden.
 	state atomic.Pointer[customState[T]]
 
@@ -75,7 +76,7 @@ func (c *custom[T]) current() (table T, err error) {
 
 // attach opens an empty table with no watch. It returns nil if the resource is absent.
 func (c *custom[T]) attach(ctx context.Context, served *discovery) (loader, error) {
-	versions, err := served.versions(ctx, c.resource)
+	versions, err := served.versions(ctx, c.resource, !c.clusterWide)
 	if len(versions) == 0 {
 		return nil, err
 	}
@@ -115,7 +116,7 @@ func (c *custom[T]) refresh(ctx context.Context, served *discovery, observer Obs
 		return
 	}
 	if forbidden && !c.forbidden {
-		log.Error(err, "Forbidden to watch; settings on these objects are ignored")
+		log.Error(err, "Forbidden to watch; these objects are ignored")
 	}
 	c.forbidden = forbidden
 	observer.Forbidden(c.name(), forbidden)
@@ -139,7 +140,7 @@ func (c *custom[T]) refresh(ctx context.Context, served *discovery, observer Obs
 func (c *custom[T]) check(ctx context.Context, served *discovery) (string, error) {
 	discoveryCtx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	versions, err := served.versions(discoveryCtx, c.resource)
+	versions, err := served.versions(discoveryCtx, c.resource, !c.clusterWide)
 	if len(versions) == 0 {
 		return "", err
 	}

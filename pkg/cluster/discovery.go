@@ -28,7 +28,7 @@ func (c *Client) discover(ctx context.Context) (*discovery, error) {
 
 // versions returns those that serve a resource, best first. The best is the one
 // that objects are stored in, since reading it calls no conversion webhook.
-func (d *discovery) versions(ctx context.Context, resource schema.GroupResource) ([]string, error) {
+func (d *discovery) versions(ctx context.Context, resource schema.GroupResource, namespaced bool) ([]string, error) {
 	i := slices.IndexFunc(d.groups.Groups, func(group metav1.APIGroup) bool { return group.Name == resource.Group })
 	if i < 0 {
 		return nil, nil
@@ -42,7 +42,7 @@ func (d *discovery) versions(ctx context.Context, resource schema.GroupResource)
 		}
 		for _, r := range list.APIResources {
 			switch {
-			case r.Name != resource.Resource || !r.Namespaced:
+			case r.Name != resource.Resource || r.Namespaced != namespaced:
 			case r.StorageVersionHash == storageVersionHash(version.GroupVersion, r.Kind):
 				versions = slices.Insert(versions, 0, version.Version)
 			default:

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -15,6 +17,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // Mode is how a Berth installation is set up.
@@ -47,14 +50,16 @@ type Facts struct {
 	namespaces *table[namespaceRow]
 	workloads  map[*kube.Kind]*table[workloadRow]
 	claims     *table[claimRow]
-	volumes    *table[volumeRow]
+	volumes    *table[engine.Volume]
 	nodeRows   *table[kube.Node]
 	nodes      atomic.Pointer[guard.Nodes]
 
-	rollouts     *custom[*table[workloadRow]]
-	applications map[schema.GroupResource]*custom[*table[engine.Settings]]
-	releases     *custom[*releaseTable]
-	customs      []customResource
+	storageClasses *custom[*table[storageClassRow]]
+	runtimeClasses *custom[*table[scheduling.Items]]
+	rollouts       *custom[*table[workloadRow]]
+	applications   map[schema.GroupResource]*custom[*table[engine.Settings]]
+	releases       *custom[*releaseTable]
+	customs        []customResource
 }
 
 var _ engine.Facts = (*Facts)(nil)
@@ -62,14 +67,16 @@ var _ engine.Facts = (*Facts)(nil)
 func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 	f := &Facts{
 		client: client, mode: mode, live: live,
-		namespaces:   newTable(client.metadataSource(corev1.SchemeGroupVersion.WithResource("namespaces")), mode.slimNamespace),
-		workloads:    map[*kube.Kind]*table[workloadRow]{},
-		claims:       newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
-		volumes:      newTable(client.coreSource("persistentvolumes"), slimVolume),
-		nodeRows:     client.newNodeTable(),
-		rollouts:     newMetadataCustom(client, rollout.Resource.GroupResource(), slimOwner),
-		applications: map[schema.GroupResource]*custom[*table[engine.Settings]]{},
-		releases:     &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
+		namespaces:     newTable(client.metadataSource(corev1.SchemeGroupVersion.WithResource("namespaces")), mode.slimNamespace),
+		workloads:      map[*kube.Kind]*table[workloadRow]{},
+		claims:         newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
+		volumes:        newTable(client.coreSource("persistentvolumes"), slimVolume),
+		nodeRows:       client.newNodeTable(),
+		storageClasses: newClasses(client, storagev1.Resource("storageclasses"), slimStorageClass),
+		runtimeClasses: newClasses(client, nodev1.Resource("runtimeclasses"), slimRuntimeClass),
+		rollouts:       newMetadataCustom(client, rollout.Resource.GroupResource(), slimOwner),
+		applications:   map[schema.GroupResource]*custom[*table[engine.Settings]]{},
+		releases:       &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
 	}
 	for i := range kube.Kinds {
 		// Berth has no right to read the other kinds in the core group.
@@ -77,7 +84,7 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 			f.workloads[kind] = newTable(client.readerOfKind(kind.Name), slimWorkload)
 		}
 	}
-	f.customs = []customResource{f.rollouts}
+	f.customs = []customResource{f.storageClasses, f.runtimeClasses, f.rollouts}
 	for _, resource := range catalog.Resources() {
 		f.applications[resource] = newMetadataCustom(client, resource, slimApplication)
 		f.customs = append(f.customs, f.applications[resource])
@@ -174,22 +181,6 @@ func (f *Facts) Release(ctx context.Context, namespace string, lineage engine.Li
 		return nil, unlessForbidden(err)
 	}
 	return &row.Release, nil
-}
-
-// Volume implements engine.Facts.
-func (f *Facts) Volume(ctx context.Context, namespace, claim string) (*engine.Volume, error) {
-	bound, err := f.claims.find(ctx, f.live, key{namespace, claim})
-	if bound == nil || bound.volume == "" {
-		return nil, err
-	}
-	k := key{name: bound.volume}
-	row := f.volumes.get(k)
-	if row == nil {
-		if row, err = f.volumes.readLive(ctx, f.live, k, anyRow); row == nil {
-			return nil, err
-		}
-	}
-	return row.facts, nil
 }
 
 // Nodes implements engine.Facts.

@@ -82,8 +82,8 @@ var lookups = map[string]lookup{
 		return found != nil, err
 	},
 	"volume": func(ctx context.Context, f *Facts, namespace, name string) (bool, error) {
-		found, err := f.Volume(ctx, namespace, name)
-		return found != nil, err
+		found, err := f.Claim(ctx, namespace, name)
+		return found.Volume != nil, err
 	},
 	"custom rollout": func(ctx context.Context, f *Facts, namespace, name string) (bool, error) {
 		found, err := f.Workload(ctx, namespace, kube.Reference{APIVersion: "argoproj.io/v1alpha1", Kind: "Rollout", Name: name, UID: "1"})
@@ -105,7 +105,7 @@ func TestCachedFactsMakeNoCallAndNoAllocation(t *testing.T) {
 	f, calls := factsAnswering(t, http.StatusInternalServerError)
 	object := metadataOf("shop", "db", "1", spot)
 	require.NoError(t, f.namespaces.put(namespaceLabelled("shop", "true")))
-	require.NoError(t, deployments(f).put(object))
+	require.NoError(t, deployments(f).put(deploymentOf(object)))
 	require.NoError(t, f.rollouts.state.Load().table.put(object))
 	require.NoError(t, f.applications[anApplication].state.Load().table.put(object))
 	require.NoError(t, f.releases.state.Load().table.put(releaseOf(t, "postgres-db", "db", `{}`)))
@@ -189,14 +189,14 @@ func TestANamespaceLabelledAMomentAgoTakesPart(t *testing.T) {
 
 func TestAnOwnerIsTheOneWithTheReferencesUID(t *testing.T) {
 	f, _ := factsAnswering(t, http.StatusInternalServerError)
-	require.NoError(t, deployments(f).put(metadataOf("shop", "web", "older", nil)))
+	require.NoError(t, deployments(f).put(deploymentOf(metadataOf("shop", "web", "older", nil))))
 
-	serving(deployments(f), metadataOf("shop", "web", "1", spot))
+	serving(deployments(f), deploymentOf(metadataOf("shop", "web", "1", spot)))
 	got, err := f.Workload(t.Context(), "shop", webRef)
 	require.NoError(t, err)
-	assert.Equal(t, &engine.Workload{Settings: engine.SettingsOf(spot)}, got)
+	assert.Equal(t, &engine.Workload{Settings: engine.SettingsOf(spot), Template: &engine.Template{}}, got)
 
-	serving(deployments(f), metadataOf("shop", "web", "newer", spot))
+	serving(deployments(f), deploymentOf(metadataOf("shop", "web", "newer", spot)))
 	got, err = f.Workload(t.Context(), "shop", webRef)
 	require.NoError(t, err)
 	assert.Nil(t, got)
@@ -204,7 +204,7 @@ func TestAnOwnerIsTheOneWithTheReferencesUID(t *testing.T) {
 
 func TestAnotherGroupsKindIsNoWorkload(t *testing.T) {
 	f, calls := factsAnswering(t, http.StatusInternalServerError)
-	require.NoError(t, deployments(f).put(metadataOf("shop", "web", "1", spot)))
+	require.NoError(t, deployments(f).put(deploymentOf(metadataOf("shop", "web", "1", spot))))
 	ref := webRef
 	ref.APIVersion = "apps.kruise.io/v1"
 	got, err := f.Workload(t.Context(), "shop", ref)
@@ -222,12 +222,12 @@ func TestVolume(t *testing.T) {
 	serving(f.volumes, zonalVolume("zonal"))
 
 	for claim, want := range map[string]*engine.Volume{
-		"unbound": nil, "shared": nil, "lost": nil,
+		"unbound": nil, "shared": {Name: "nfs"}, "lost": nil,
 		"fresh": {Name: "zonal", Terms: zonalVolume("").Spec.NodeAffinity.Required.NodeSelectorTerms},
 	} {
-		got, err := f.Volume(t.Context(), "shop", claim)
+		got, err := f.Claim(t.Context(), "shop", claim)
 		require.NoError(t, err)
-		assert.Equal(t, want, got, claim)
+		assert.Equal(t, want, got.Volume, claim)
 	}
 	assert.Equal(t, map[string]int{"persistentvolumes found": 1, "persistentvolumes absent": 1}, calls.seen())
 }

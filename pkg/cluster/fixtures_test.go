@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -77,6 +78,10 @@ func serving[V any](t *table[V], objects ...runtime.Object) {
 		}
 		return nil, apierrors.NewNotFound(schema.GroupResource{}, name)
 	}
+}
+
+func deploymentOf(metadata *metav1.PartialObjectMetadata) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metadata.ObjectMeta}
 }
 
 func metadataOf(namespace, name, uid string, annotations map[string]string) *metav1.PartialObjectMetadata {

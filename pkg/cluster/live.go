@@ -117,6 +117,14 @@ func (t *table[V]) find(ctx context.Context, live *liveReader, k key) (*V, error
 	return t.readLive(ctx, live, k, anyRow)
 }
 
+// findNamed is find for an object that has no namespace.
+func (t *table[V]) findNamed(ctx context.Context, live *liveReader, name string) (*V, error) {
+	if row := t.get(key{name: name}); row != nil {
+		return row, nil
+	}
+	return t.readLive(ctx, live, key{name: name}, anyRow)
+}
+
 func anyRow[V any](*V) bool { return true }
 
 func isNamespaceName(name string) bool { return len(validation.IsDNS1123Label(name)) == 0 }

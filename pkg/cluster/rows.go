@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -36,9 +35,9 @@ func (r *workloadRow) is(uid string) bool { return uid == "" || uid == r.uid }
 
 func slimWorkload(object runtime.Object) *workloadRow {
 	row := slimOwner(object.(metav1.Object))
-	// A Deployment's many ReplicaSets would only repeat its selector.
+	// A Deployment's many ReplicaSets would only repeat it.
 	if workload, _ := kube.WorkloadOf(object); kube.KindOf(row.Controller.APIVersion, row.Controller.Kind) != kube.KindNamed(kube.KindDeployment) {
-		row.SelectorKeys = workload.SelectorKeys()
+		row.SelectorKeys, row.Template = workload.SelectorKeys(), engine.TemplateOf(workload.Template)
 	}
 	return row
 }
@@ -50,26 +49,4 @@ func slimOwner[O metav1.Object](owner O) *workloadRow {
 // slimApplication's settings are never nil, which would say that there is no such object.
 func slimApplication(object *metav1.PartialObjectMetadata) *engine.Settings {
 	return new(append(engine.Settings{}, engine.SettingsOf(object.Annotations)...))
-}
-
-type claimRow struct {
-	// volume is empty until the claim is bound.
-	volume string
-}
-
-func slimClaim(claim *corev1.PersistentVolumeClaim) *claimRow {
-	return &claimRow{claim.Spec.VolumeName}
-}
-
-type volumeRow struct {
-	// facts is nil if every node can reach the volume.
-	facts *engine.Volume
-}
-
-func slimVolume(volume *corev1.PersistentVolume) *volumeRow {
-	affinity := volume.Spec.NodeAffinity
-	if affinity == nil || affinity.Required == nil {
-		return &volumeRow{}
-	}
-	return &volumeRow{&engine.Volume{Name: volume.Name, Terms: affinity.Required.NodeSelectorTerms}}
 }

@@ -47,8 +47,10 @@ type Decision struct {
 	resolved   bool
 	resolution resolution
 	// kept is the old template of an update that must not start a rollout.
-	kept  *kube.Object
-	patch rawjson.Patch
+	kept *kube.Object
+	// dropsRecord is set for a template that gets nothing, and must keep no forged record.
+	dropsRecord bool
+	patch       rawjson.Patch
 }
 
 // Identity is what a pod is recognised as. All but Kind may be empty.
@@ -80,6 +82,7 @@ func (d *Decision) decide(ctx context.Context, in *Input) (err error) {
 	}
 	d.Identity, d.Owner, d.Managed, d.Skipped = pod.identity(), pod.owner(), pod.managed, pod.exemption
 	if d.Skipped != NotExempt {
+		d.dropsRecord = d.Skipped == ManagedWorkload && bringsRecord(pod, in.OldObject)
 		return nil
 	}
 	if pod.storedTemplate {
@@ -92,12 +95,12 @@ func (d *Decision) decide(ctx context.Context, in *Input) (err error) {
 		return err
 	}
 	d.Restricted, d.Rules, d.DryRuns = d.sources.restriction, d.sources.matched, d.sources.dryRuns
-	if d.sources.silent() && pod.record == nil {
+	if d.sources.silent() && (pod.record == nil || pod.orphaned()) {
 		return nil
 	}
 
 	d.resolved = true
-	err = d.resolution.resolve(ctx, in.Facts, pod, &d.sources, &d.Notices)
+	err = d.resolution.resolve(ctx, d.policy, in.Facts, pod, &d.sources, &d.Notices)
 	d.Presets = d.resolution.presets
 	return err
 }

@@ -49,6 +49,7 @@ func TestExplain(t *testing.T) {
 		"nodeSelector from rule/strong: kept ",
 		"tolerations from the pod's own spec: replaced rule/strong",
 		"topologySpreadConstraints from rule/weak: kept ",
+		"topologySpreadConstraints from rule/weak: kept ",
 	}, entries)
 
 	require.Len(t, previewed.Presets, 1)

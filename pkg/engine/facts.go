@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // Facts supplies what a request does not carry. A thing that does not exist is
@@ -26,8 +26,12 @@ type Facts interface {
 	ApplicationObject(ctx context.Context, resource schema.GroupResource, namespace, name string) (Settings, error)
 	// Release returns the Cozystack application of a lineage.
 	Release(ctx context.Context, namespace string, lineage Lineage) (*Release, error)
-	// Volume returns the volume that a claim is bound to, if it has node affinity.
-	Volume(ctx context.Context, namespace, claim string) (*Volume, error)
+	// Claim returns a PersistentVolumeClaim, with its volume.
+	Claim(ctx context.Context, namespace, name string) (Claim, error)
+	// StorageClass returns the default one for an empty name.
+	StorageClass(ctx context.Context, name string) (*StorageClass, error)
+	// RuntimeClass returns the node selector and tolerations that one adds to a pod.
+	RuntimeClass(ctx context.Context, name string) (scheduling.Items, error)
 	// Nodes returns the cluster's nodes, or nil if there is no cluster.
 	Nodes() *guard.Nodes
 }
@@ -58,6 +62,8 @@ type Workload struct {
 	// SelectorKeys are the labels by which it selects its pods. They may be
 	// left out if its controller has them too.
 	SelectorKeys []string
+	// Template is nil if it is not known.
+	Template *Template
 }
 
 // Lineage holds the values of Cozystack's three application labels.
@@ -85,12 +91,6 @@ type Release struct {
 	Annotations Settings
 }
 
-// Volume is a PersistentVolume that only some nodes can reach.
-type Volume struct {
-	Name  string
-	Terms []corev1.NodeSelectorTerm
-}
-
 // Offline is the Facts of a run with no cluster. Every namespace takes part;
 // those not in the map have unknown labels. Nothing else exists.
 type Offline struct {
@@ -116,26 +116,14 @@ func (Offline) ApplicationObject(context.Context, schema.GroupResource, string, 
 // Release implements Facts.
 func (Offline) Release(context.Context, string, Lineage) (*Release, error) { return nil, nil }
 
-// Volume implements Facts.
-func (Offline) Volume(context.Context, string, string) (*Volume, error) { return nil, nil }
+// Claim implements Facts.
+func (Offline) Claim(context.Context, string, string) (Claim, error) { return Claim{}, nil }
+
+// StorageClass implements Facts.
+func (Offline) StorageClass(context.Context, string) (*StorageClass, error) { return nil, nil }
+
+// RuntimeClass implements Facts.
+func (Offline) RuntimeClass(context.Context, string) (scheduling.Items, error) { return nil, nil }
 
 // Nodes implements Facts.
 func (Offline) Nodes() *guard.Nodes { return nil }
-
-// maxClaims bounds the claims looked up for one pod: each may be a live read.
-const maxClaims = 64
-
-// volumesOf returns those that tie a pod to some nodes.
-func volumesOf(ctx context.Context, facts Facts, namespace string, spec *kube.Spec) ([]*Volume, error) {
-	var volumes []*Volume
-	for _, claim := range spec.Claims[:min(len(spec.Claims), maxClaims)] {
-		volume, err := facts.Volume(ctx, namespace, claim)
-		if err != nil {
-			return nil, fmt.Errorf("reading a claim's volume: %w", err)
-		}
-		if volume != nil && len(volume.Terms) > 0 {
-			volumes = append(volumes, volume)
-		}
-	}
-	return volumes, nil
-}

@@ -11,14 +11,22 @@ import (
 
 const claim = `volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]`
 
+// threeZones has the nodes a, b and c, each in the zone of its name.
+func threeZones() (c cluster) {
+	for _, zone := range []string{"a", "b", "c"} {
+		c.nodes = append(c.nodes, kube.Node{Name: zone, Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: zone, corev1.LabelHostname: zone})})
+	}
+	return c
+}
+
 // boundTo returns a cluster of two nodes in which the claim's volume needs a label.
 func boundTo(key, value string) cluster {
 	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}}}
 	return cluster{
-		volumes: map[string]*engine.Volume{"data": {Name: "pv-1", Terms: []corev1.NodeSelectorTerm{term}}},
+		claims: map[string]engine.Claim{"data": {Exists: true, Volume: &engine.Volume{Name: "pv-1", Terms: []corev1.NodeSelectorTerm{term}}}},
 		nodes: []kube.Node{
-			{Name: "n1", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "a", "csi/node": "n1", "pool": "db", "disk": "hdd"})},
-			{Name: "n2", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "b", "csi/node": "n2", "pool": "db", "disk": "ssd"})},
+			{Name: "n1", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "a", corev1.LabelHostname: "n1", "csi/node": "n1", "pool": "db", "disk": "hdd"})},
+			{Name: "n2", Labels: kube.LabelsOf(map[string]string{corev1.LabelTopologyZone: "b", corev1.LabelHostname: "n2", "csi/node": "n2", "pool": "db", "disk": "ssd"})},
 		},
 	}
 }
@@ -30,7 +38,7 @@ func TestVolumeGuards(t *testing.T) {
 	runPodCases(t, map[string]podCase{
 		"a bound volume softens spreadAcrossZones": {ruleset: withPolicy("spreadAcrossZones"), cluster: zonal, spec: claim, want: softSpread, notices: softened},
 		"a bound volume softens singleZone":        {ruleset: withPolicy("singleZone"), cluster: zonal, spec: claim, want: softZone, notices: softened},
-		"a bound volume softens onePerNode":        {ruleset: withPolicy("onePerNode"), cluster: zonal, spec: claim, want: softApart, notices: softened},
+		"a bound volume softens onePerNode":        {ruleset: withPolicy("onePerNode"), cluster: local, spec: claim, want: softApart, notices: softened},
 		"an unbound claim softens nothing":         {ruleset: withPolicy("onePerNode"), spec: claim, want: hardApart},
 		"an enforced preset stays hard":            {ruleset: withPolicy("onePerNode, enforce: true"), cluster: zonal, spec: claim, want: hardApart},
 		"a selector that contradicts the volume loses that key": {
@@ -81,7 +89,7 @@ func TestNodeGuards(t *testing.T) {
 		"no zones: spreading softens, and replicas still avoid one node": {
 			ruleset: withPolicy("spreadAcrossZones"), cluster: zoneless,
 			want:    softSpread + ", " + softApart,
-			notices: []string{"NoZones: no node has the label topology.kubernetes.io/zone"},
+			notices: []string{"NoZones: no node that the pod can use has the label topology.kubernetes.io/zone"},
 		},
 		"no zones: a soft node preset still has effect": {
 			ruleset: withPolicy("[preferSpreadAcrossZones, preferSpreadAcrossNodes]"), cluster: zoneless, want: softSpread + ", " + softApart,
@@ -123,7 +131,7 @@ func TestSingleZoneGuard(t *testing.T) {
 		"stays hard once the rival is replaced": {ruleset: withPolicy("singleZone, replace: [topologySpreadConstraints]"), spec: spread, want: hardZone},
 		"enforced, leaves a stronger enforced rule's rival": {
 			ruleset: `rules: [{name: a, enforce: true, topologyPolicy: singleZone}, {name: b, enforce: true, ` + spread + `}]`,
-			want:    spread + ", " + hardZone,
+			want:    hardSpread + ", " + hardZone,
 		},
 		"enforced, makes the rivals give way": {
 			ruleset: withPolicy("singleZone, enforce: true"), spec: spread + `, affinity: {` + zonesApart + `, podAffinity: {` + nearCache + `}}`,

@@ -17,6 +17,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -30,6 +31,7 @@ var shorthand = strings.NewReplacer(
 	"HOST", corev1.LabelHostname,
 	"NOT_READY", "key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute",
 	"UNREACHABLE", "key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute",
+	"EQUAL", "operator: Equal",
 	"HARD", "maxSkew: 1, whenUnsatisfiable: DoNotSchedule, nodeTaintsPolicy: Honor",
 	"SOFT", "maxSkew: 1, whenUnsatisfiable: ScheduleAnyway",
 	"WEB_PEERS", "labelSelector: {matchLabels: {tier: web}, matchExpressions: ["+noJob+"]}",
@@ -73,11 +75,13 @@ func compile(t testing.TB, members string) *engine.Policy {
 type cluster struct {
 	labels, annotations map[string]string
 	// workloads is by KIND/NAME and objects by RESOURCE.GROUP/NAME.
-	workloads map[string]*engine.Workload
-	objects   map[string]map[string]string
-	releases  map[engine.Lineage]*engine.Release
-	volumes   map[string]*engine.Volume
-	nodes     []kube.Node
+	workloads      map[string]*engine.Workload
+	objects        map[string]map[string]string
+	releases       map[engine.Lineage]*engine.Release
+	claims         map[string]engine.Claim
+	storageClasses map[string]*engine.StorageClass
+	runtimeClasses map[string]scheduling.Items
+	nodes          []kube.Node
 	// broken names the method that fails.
 	broken string
 }
@@ -112,8 +116,16 @@ func (c cluster) Release(_ context.Context, _ string, lineage engine.Lineage) (*
 	return c.releases[lineage], c.fault("Release")
 }
 
-func (c cluster) Volume(_ context.Context, _, claim string) (*engine.Volume, error) {
-	return c.volumes[claim], c.fault("Volume")
+func (c cluster) Claim(_ context.Context, _, name string) (engine.Claim, error) {
+	return c.claims[name], c.fault("Claim")
+}
+
+func (c cluster) StorageClass(_ context.Context, name string) (*engine.StorageClass, error) {
+	return c.storageClasses[name], c.fault("StorageClass")
+}
+
+func (c cluster) RuntimeClass(_ context.Context, name string) (scheduling.Items, error) {
+	return c.runtimeClasses[name], c.fault("RuntimeClass")
 }
 
 func (c cluster) Nodes() *guard.Nodes { return guard.NewNodes(c.nodes) }

@@ -58,7 +58,7 @@ func (p *Policy) Key(ctx context.Context, in *Input) (Key, error) {
 			continue
 		}
 		var err error
-		if b, err = addSpec(ctx, p.addMetadata(b, pod), in.Facts, object.Namespace, &pod.Spec); err != nil {
+		if b, err = addSpec(ctx, p.addMetadata(b, pod), in.Facts, object); err != nil {
 			return Key{}, err
 		}
 	}
@@ -89,16 +89,30 @@ func (p *Policy) addMetadata(b keyText, object *kube.Object) keyText {
 	return b
 }
 
-func addSpec(ctx context.Context, b keyText, facts Facts, namespace string, spec *kube.Spec) (keyText, error) {
-	b = b.add(spec.NodeName)
+func addSpec(ctx context.Context, b keyText, facts Facts, object *kube.Object) (keyText, error) {
+	pod, _ := object.Pod()
+	spec := &pod.Spec
+	b = b.add(spec.NodeName, spec.OS, spec.RuntimeClass, strconv.FormatBool(pod.WroteNoToleration()))
 	for _, field := range [][]byte{spec.NodeSelector, spec.Tolerations, spec.Affinity, spec.TopologySpreadConstraints} {
 		b = append(binary.AppendUvarint(b, uint64(len(field))), field...)
 	}
-	volumes, err := volumesOf(ctx, facts, namespace, spec)
-	for _, volume := range volumes {
-		for i := range volume.Terms {
-			b = b.add("volume", volume.Terms[i].String())
+	needs, err := spec.Needs()
+	if err != nil {
+		return nil, malformed(err)
+	}
+	for _, amount := range needs.Resources {
+		if kube.IsDevice(amount.Resource) {
+			b = binary.AppendVarint(b.add("device", amount.Resource), amount.Value)
 		}
 	}
+	err = eachStorage(ctx, facts, object, func(s storage) {
+		b = append(b.add("claim"), byte(s.tie.Kind))
+		for _, flag := range []bool{s.missing, s.pending, s.inTemplate, s.once} {
+			b = strconv.AppendBool(b, flag)
+		}
+		for i := range s.terms {
+			b = b.add(s.terms[i].String())
+		}
+	})
 	return b, err
 }

@@ -4,25 +4,41 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	klabels "k8s.io/apimachinery/pkg/labels"
 
 	"github.com/berth-k8s/berth/pkg/engine/match"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
 // Namespace is a namespace that takes part.
 type Namespace struct {
 	labels   kube.Labels
 	settings Settings
+	// nodeSelector is for PodNodeSelector, and allowed for PodTolerationRestriction. Nil allows all.
+	nodeSelector, allowed scheduling.Items
 	// unknown is set when only the name is known.
 	unknown bool
 }
 
 // NewNamespace returns the facts about a namespace.
 func NewNamespace(name string, labels, annotations map[string]string) *Namespace {
-	return &Namespace{
-		labels:   kube.LabelsOf(labels).With(corev1.LabelMetadataName, name),
-		settings: SettingsOf(labels, annotations),
+	// With either annotation unreadable, its plugin refuses every pod.
+	selector, _ := klabels.ConvertSelectorToLabelsMap(annotations["scheduler.alpha.kubernetes.io/node-selector"])
+	allowed, _ := rawjson.Decode[[]corev1.Toleration]([]byte(annotations["scheduler.alpha.kubernetes.io/tolerationsWhitelist"]))
+	n := &Namespace{labels: kube.LabelsOf(labels).With(corev1.LabelMetadataName, name), settings: SettingsOf(labels, annotations)}
+	for _, pair := range kube.LabelsOf(selector) {
+		n.nodeSelector = append(n.nodeSelector, scheduling.PairItem(pair))
 	}
+	for _, toleration := range allowed {
+		n.allowed = append(n.allowed, scheduling.ItemOf(scheduling.Tolerations, toleration))
+	}
+	return n
+}
+
+func (n *Namespace) allows(t *scheduling.Toleration) bool {
+	return n.allowed == nil || slices.ContainsFunc(n.allowed, func(it scheduling.Item) bool { return it.Toleration.Covers(t) })
 }
 
 // lacksLabelsFor reports whether a matcher cannot be tested, for want of the

@@ -21,11 +21,18 @@ type Reason string
 
 // The reasons of guards.
 const (
-	BoundVolume    Reason = "BoundVolume"
-	VolumeConflict Reason = "VolumeConflict"
-	NoZones        Reason = "NoZones"
-	ZoneConflict   Reason = "ZoneConflict"
-	NoUsableNode   Reason = "NoUsableNode"
+	BoundVolume         Reason = "BoundVolume"
+	VolumeConflict      Reason = "VolumeConflict"
+	NoZones             Reason = "NoZones"
+	ZoneConflict        Reason = "ZoneConflict"
+	NoUsableNode        Reason = "NoUsableNode"
+	TieConflict         Reason = "TieConflict"
+	TieKept             Reason = "TieKept"
+	PendingClaim        Reason = "PendingClaim"
+	SharedClaim         Reason = "SharedClaim"
+	UnusableDomain      Reason = "UnusableDomain"
+	FewerZones          Reason = "FewerZones"
+	ForbiddenToleration Reason = "ForbiddenToleration"
 )
 
 // The reasons of other notices.

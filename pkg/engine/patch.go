@@ -17,6 +17,8 @@ func (d *Decision) Patch() []byte {
 		pod.PatchScheduling(&d.patch, pod.pointer, d.kept)
 		annotations := d.kept.Annotations
 		bookkeeping{annotations.Get(AppliedAnnotation), annotations.Get(DryRunAnnotation), annotations.Get(RecordAnnotation)}.patch(d, nil)
+	case d.dropsRecord:
+		pod.PatchMetadata(&d.patch, pod.pointer, nil, []kube.Label{{Key: RecordAnnotation}})
 	case d.resolved:
 		change := scheduling.Diff(r.fields.Items, r.after)
 		r.fields.Patch(&d.patch, pod.pointer, &change)

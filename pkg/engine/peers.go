@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 // peers says which pods a source's constraints count, and over which domains.
@@ -53,6 +54,16 @@ func (p *peers) selector() kube.Selector {
 		selector[i] = kube.SameAs(p.labels, key)
 	}
 	return selector
+}
+
+// spanWorkloads reports whether some peers may be made from another template.
+func (p *peers) spanWorkloads() bool {
+	return p.grouped() || p.keys != nil || p.pod.app.PeersSpanWorkloads()
+}
+
+// spanPools reports whether some peers may run on nodes that these fields rule out.
+func (p *peers) spanPools(fields scheduling.Items) bool {
+	return p.spanWorkloads() && len(fields.In(scheduling.NodeSelector))+len(fields.In(scheduling.NodeRequired)) > 0
 }
 
 // withoutTwin leaves a VM's migration twin, and so the pod itself, out of its

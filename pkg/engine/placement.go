@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
@@ -16,6 +19,8 @@ type placement struct {
 	// open holds the items that wait for a pod's peers.
 	open    []preset.OpenItem
 	replace scheduling.Lists
+	// delays is set if a toleration among the items delays eviction.
+	delays bool
 	// zone and node are the presets of each level, or "".
 	zone, node ruleset.Preset
 	options    ruleset.TopologyOptions
@@ -43,13 +48,18 @@ var listsOf = map[ruleset.Field]scheduling.Lists{
 
 func compilePlacement(at origin, from *ruleset.Placement) (*placement, error) {
 	fields := scheduling.Typed{
-		NodeSelector: from.NodeSelector, Tolerations: from.Tolerations, Affinity: from.Affinity, TopologySpreadConstraints: from.TopologySpreadConstraints,
+		NodeSelector: from.NodeSelector, Tolerations: slices.Clone(from.Tolerations), Affinity: from.Affinity, TopologySpreadConstraints: from.TopologySpreadConstraints,
+	}
+	for i := range fields.Tolerations {
+		// PodTolerationRestriction's allow-list does not know the default.
+		fields.Tolerations[i].Operator = cmp.Or(fields.Tolerations[i].Operator, corev1.TolerationOpEqual)
 	}
 	items, err := fields.Encode()
 	if err != nil {
 		return nil, err
 	}
 	p := &placement{origin: at, options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
+	p.delays = slices.ContainsFunc(items, func(it scheduling.Item) bool { return it.Toleration.DelaysEviction() })
 	for _, field := range from.Replace {
 		p.replace |= listsOf[field]
 	}
@@ -69,10 +79,15 @@ func (p *placement) choose(chosen ruleset.Preset) {
 	}
 }
 
+// canHarm is false if the placement only adds tolerations, so that no tie need be looked up.
+func (p *placement) canHarm() bool {
+	return p.replace != 0 || p.zone != "" || p.node != "" || p.open != nil || len(p.items) > len(p.items.In(scheduling.Tolerations))
+}
+
 // tolerationsOnly returns the placement less all else that it would write.
 func (p *placement) tolerationsOnly() *placement {
 	return &placement{
 		origin: p.origin, items: p.items.In(scheduling.Tolerations), replace: p.replace & listsOf[ruleset.FieldTolerations],
-		options: p.options, peerLabels: p.peerLabels,
+		delays: p.delays, options: p.options, peerLabels: p.peerLabels,
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -29,6 +30,8 @@ type Policy struct {
 	selectorKeys []string
 	// unseenLabels tell replicas apart, and no rule names them.
 	unseenLabels []string
+	// claims is indexClaims, for the first pod that comes with a record.
+	claims func() map[claim][]*rule
 }
 
 type rule struct {
@@ -72,6 +75,7 @@ func Compile(rulesets []ruleset.Ruleset) (*Policy, error) {
 			p.namespaceRules = append(p.namespaceRules, r)
 		}
 	}
+	p.claims = sync.OnceValue(p.indexClaims)
 	p.index = match.NewIndex(matchers)
 
 	var err error

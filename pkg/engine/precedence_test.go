@@ -48,9 +48,10 @@ func TestStrength(t *testing.T) {
 		"a spread constraint is settled per key and whenUnsatisfiable": {
 			ruleset: `rules: [{name: a, match: {}, topologySpreadConstraints: [
 				{topologyKey: rack, HARD}, {topologyKey: rack, SOFT}]}]`,
-			spec: `topologySpreadConstraints: [{topologyKey: rack, maxSkew: 7, whenUnsatisfiable: DoNotSchedule}]`,
+			spec: `topologySpreadConstraints: [{topologyKey: rack, maxSkew: 7, whenUnsatisfiable: DoNotSchedule, WEB_PEERS}]`,
 			want: `topologySpreadConstraints: [
-				{topologyKey: rack, maxSkew: 7, whenUnsatisfiable: DoNotSchedule}, {topologyKey: rack, SOFT, WEB_PEERS}]`,
+				{topologyKey: rack, maxSkew: 7, whenUnsatisfiable: DoNotSchedule, WEB_PEERS}, {topologyKey: rack, SOFT, WEB_PEERS},
+				{topologyKey: ZONE, SOFT, WEB_PEERS}, {topologyKey: HOST, SOFT, WEB_PEERS}]`,
 		},
 		"terms are a union without duplicates": {
 			ruleset: `rules: [{name: a, match: {}, affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST}, {topologyKey: rack}]}}}]`,
@@ -64,7 +65,7 @@ func TestStrength(t *testing.T) {
 		"null fields count as absent": {
 			ruleset: `rules: [{name: a, match: {}, nodeSelector: {a: b}, tolerations: [{key: k}], ` + nodeTerms(in("c", "d")) + `}]`,
 			spec:    `nodeSelector: null, tolerations: null, affinity: {nodeAffinity: null}`,
-			want:    `nodeSelector: {a: b}, tolerations: [{key: k}], ` + nodeTerms(in("c", "d")),
+			want:    `nodeSelector: {a: b}, tolerations: [{key: k, EQUAL}], ` + nodeTerms(in("c", "d")),
 		},
 	})
 }
@@ -97,7 +98,7 @@ func TestReplace(t *testing.T) {
 		"keeps the two default tolerations": {
 			ruleset: `rules: [{name: a, match: {}, replace: [tolerations], tolerations: [{key: new}]}]`,
 			spec:    `tolerations: [{key: old}, {NOT_READY, tolerationSeconds: 300}, {UNREACHABLE, tolerationSeconds: 300}]`,
-			want:    `tolerations: [{NOT_READY, tolerationSeconds: 300}, {UNREACHABLE, tolerationSeconds: 300}, {key: new}]`,
+			want:    `tolerations: [{NOT_READY, tolerationSeconds: 300}, {UNREACHABLE, tolerationSeconds: 300}, {key: new, EQUAL}]`,
 		},
 	})
 }
@@ -108,7 +109,7 @@ func TestTolerations(t *testing.T) {
 		"an empty operator is Equal": {
 			ruleset: `rules: [{name: a, match: {}, tolerations: [{key: k, value: v}, {key: k, value: w}]}]`,
 			spec:    `tolerations: [{key: k, operator: Equal, value: v, future: 1}]`,
-			want:    `tolerations: [{key: k, operator: Equal, value: v, future: 1}, {key: k, value: w}]`,
+			want:    `tolerations: [{key: k, operator: Equal, value: v, future: 1}, {key: k, EQUAL, value: w}]`,
 		},
 		"a rule edits the default entry where it is": {
 			ruleset: quick + `}]`,
@@ -248,6 +249,6 @@ func TestExemptPods(t *testing.T) {
 		"a hotplug pod from a namesake":     {ruleset: rules, metadata: hotplug, user: "system:serviceaccount:shop:kubevirt-controller", want: enforced},
 		"OpenSearch's bootstrap pod":        {ruleset: rules, metadata: `labels: {opster.io/opensearch-cluster: logs}`, want: enforced},
 		"an ignored pod":                    {ruleset: rules, metadata: `annotations: {berth.dev/ignore: "true"}`, want: enforced, applied: "rule/must"},
-		"a pod tied to a node":              {ruleset: rules, spec: `nodeName: n1`, want: enforced + `, tolerations: [{key: may}]`},
+		"a pod tied to a node":              {ruleset: rules, spec: `nodeName: n1`, want: enforced + `, tolerations: [{key: may, EQUAL}]`},
 	})
 }

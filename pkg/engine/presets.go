@@ -1,9 +1,6 @@
 package engine
 
 import (
-	"fmt"
-	"slices"
-
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/engine/preset"
@@ -27,7 +24,8 @@ type PresetInForce struct {
 	Peers kube.Selector `json:"selector"`
 
 	// entry is the position of its main item in the merge.
-	entry int
+	entry  int
+	params preset.Params
 }
 
 // chosenPreset is empty where a level has none.
@@ -36,113 +34,154 @@ type chosenPreset struct {
 	source int
 }
 
-// levels holds the zone's preset, then the node's.
-type levels [2]chosenPreset
+// levels holds the preset of each.
+type levels struct{ zone, node chosenPreset }
 
 // strongestPresets leaves out those that are cleared or replaced.
-func (r *resolver) strongestPresets() (chosen levels) {
-	for position, s := range r.sources {
-		for level, p := range [...]ruleset.Preset{s.zone, s.node} {
-			switch {
-			case p == "":
-			case p == ruleset.None || r.merge.Replaces(preset.List(p), position):
-				chosen[level] = chosenPreset{}
-			default:
-				chosen[level] = chosenPreset{p, position}
-			}
+func (t *topology) strongestPresets() (chosen levels) {
+	choose := func(level *chosenPreset, p ruleset.Preset, position int) {
+		switch {
+		case p == "":
+		case p == ruleset.None || t.merge.Replaces(preset.List(p), position):
+			*level = chosenPreset{}
+		default:
+			*level = chosenPreset{p, position}
 		}
+	}
+	for position, s := range t.sources {
+		choose(&chosen.zone, s.zone, position)
+		choose(&chosen.node, s.node, position)
 	}
 	return chosen
 }
 
-func (r *resolver) anyCanSoften(chosen levels) bool {
-	return slices.ContainsFunc(chosen[:], func(c chosenPreset) bool { return preset.Hard(c.preset) && !r.sources[c.source].enforced() })
-}
-
-func (r *resolver) addPresets(chosen levels) {
-	nodePreset := chosen[1].preset
-	if preset.Gathers(chosen[0].preset) {
-		// Its guard must see all the other items.
-		slices.Reverse(chosen[:])
-	}
-	for _, c := range chosen {
-		if c.preset != "" {
-			r.addPreset(c, nodePreset)
+// addPresets adds either those that are enforced, or the others.
+func (t *topology) addPresets(chosen levels, enforced bool) {
+	for _, c := range [...]chosenPreset{chosen.zone, chosen.node} {
+		name := t.sources[c.source].origin.name
+		switch {
+		case c.preset == "" || t.sources[c.source].enforced() != enforced:
+		case t.pod.object.Kind == kube.KindDaemonSet:
+			t.notices.add(NotForDaemonSet, "%s: %s skipped: each pod of a DaemonSet has only one node to go to", name, c.preset)
+		case !preset.Gathers(c.preset) && t.sharesClaim(c.source):
+			t.keepTogether(c.source, string(c.preset))
+		case !t.addPreset(c):
+			t.notices.add(NoPeers, "%s: %s skipped: the pod has no label that identifies its peers", name, c.preset)
 		}
 	}
 }
 
-func (r *resolver) addPreset(c chosenPreset, nodePreset ruleset.Preset) {
-	s := r.sources[c.source]
-	if r.pod.object.Kind == kube.KindDaemonSet {
-		r.notices.add(NotForDaemonSet, "%s: %s skipped: each pod of a DaemonSet has only one node to go to", s.origin.name, c.preset)
-		return
+// paramsFor returns no peers if the pod has no label that identifies them.
+func (t *topology) paramsFor(position int, gathers bool) (params preset.Params, selector kube.Selector, found bool) {
+	peers := t.peersFor(position)
+	if selector = peers.selector(); len(selector) == 0 {
+		return params, nil, false
 	}
-	peers := r.peersFor(s)
-	selector := peers.selector()
-	if len(selector) == 0 {
-		r.notices.add(NoPeers, "%s: %s skipped: the pod has no label that identifies its peers", s.origin.name, c.preset)
-		return
-	}
-	params := preset.Params{Options: peers.options, NodePreset: nodePreset}
+	params.Options = peers.options
 	selector, params.LabelKeys = peers.withoutLateKeys(selector)
-	if !preset.Gathers(c.preset) {
+	if !gathers {
 		selector, params.ExcludesSelf = peers.withoutTwin(selector)
 		selector, params.LabelKeys = peers.ownRevision(selector, params.LabelKeys)
-	} else if instance := r.pod.app.WholeInstance(); len(instance) > 0 {
+		params.AcrossPools = peers.spanPools(t.after)
+	} else if instance := t.pod.app.WholeInstance(); len(instance) > 0 {
 		params.Instance = selectorJSON(instance.Normalize())
 	}
 	selector = selector.Normalize()
 	params.Peers = selectorJSON(selector)
+	return params, selector, true
+}
 
-	form := c.preset
+// addPreset adds a preset's hard form wherever that can be met, or is enforced.
+func (t *topology) addPreset(c chosenPreset) (hasPeers bool) {
+	params, selector, found := t.paramsFor(c.source, preset.Gathers(c.preset))
+	if !found {
+		return false
+	}
+	s, form := t.sources[c.source], c.preset
+	if form == ruleset.SpreadAcrossZones && !s.enforced() {
+		params.MinZones = t.cappedDomains(c.source, params.ZoneKey, params.MinZones)
+	}
+	items := preset.Append(make([]scheduling.Item, 0, 2), form, &params)
 	if s.enforced() {
-		r.clearWayFor(c, &params)
-	} else {
-		params.Zoneless = c.preset.ZoneLevel() && r.nodes.AllLack(params.ZoneKey)
-		if reason, cause := r.obstacleTo(c.preset, &params); reason != "" {
-			form = preset.Soft(c.preset)
-			r.notices.addGuard(reason, "%s: %s softened to %s: %s", s.origin.name, c.preset, form, cause)
+		t.clearWayFor(c, &items[0])
+	} else if preset.Hard(form) {
+		if obstacle := t.obstacleTo(&items[0], c.source, merge.NoSource); obstacle.Cause != guard.NoCause {
+			form = preset.Soft(form)
+			items = preset.Append(items[:0], form, &params)
+			reason, cause := t.describe(obstacle)
+			t.notices.addGuard(reason, "%s: %s softened to %s: %s", s.origin.name, c.preset, form, cause)
 		}
 	}
-	items := preset.Append(make([]scheduling.Item, 0, 3), form, &params)
-	r.presets = append(r.presets, PresetInForce{
+	t.presets = append(t.presets, PresetInForce{
 		Chosen: c.preset, Form: form, Source: s.describe(), TopologyKey: items[0].TopologyKey,
-		MaxSkew: params.MaxSkew, MinZones: params.MinZones, Peers: selector, entry: len(r.merge.Entries),
+		MaxSkew: params.MaxSkew, MinZones: params.MinZones, Peers: selector, entry: len(t.merge.Entries), params: params,
 	})
-	r.merge.Add(c.source, items...)
+	t.merge.Add(c.source, items...)
+	return true
 }
 
-// obstacleTo says why a preset could keep the pod Pending for good, if it could.
-func (r *resolver) obstacleTo(p ruleset.Preset, params *preset.Params) (reason Reason, cause string) {
-	switch {
-	case !preset.Hard(p):
-	case len(r.volumes) > 0:
-		return BoundVolume, "the pod's volume is already tied to some nodes"
-	case params.Zoneless:
-		return NoZones, "no node has the label " + params.ZoneKey
-	default:
-		if rivals := r.rivalsOf(p, params); len(rivals) > 0 {
-			return ZoneConflict, fmt.Sprintf("%s has %s", r.sources[rivals[0].Source].origin.name, rivals[0].List)
+// clearWayFor drops what an enforced singleZone cannot hold beside, but for a stronger rule's.
+func (t *topology) clearWayFor(c chosenPreset, main *scheduling.Item) {
+	for i := range t.merge.Entries {
+		if e := &t.merge.Entries[i]; c.preset == ruleset.SingleZone && e.Live() && e.Source <= c.source && guard.Contradicts(e, main) {
+			e.Settle(merge.Dropped, c.source)
+			t.notices.addGuard(ZoneConflict, "%s: %s dropped: %s enforces %s", t.sources[e.Source].origin.name, e.List, t.sources[c.source].origin.name, c.preset)
 		}
 	}
-	return "", ""
 }
 
-func (r *resolver) rivalsOf(p ruleset.Preset, params *preset.Params) []*merge.Entry {
-	if p != ruleset.SingleZone {
-		return nil
-	}
-	return guard.RivalsOf(&preset.Append(nil, p, params)[0], r.merge.Entries)
-}
-
-// clearWayFor drops an enforced singleZone's rivals, but for a stronger rule's.
-func (r *resolver) clearWayFor(c chosenPreset, params *preset.Params) {
-	for _, rival := range r.rivalsOf(c.preset, params) {
-		if rival.Source <= c.source {
-			rival.Settle(merge.Dropped, c.source)
-			r.notices.addGuard(ZoneConflict, "%s: %s dropped: %s enforces %s",
-				r.sources[rival.Source].origin.name, rival.List, r.sources[c.source].origin.name, c.preset)
+// restoreSpreading puts back the scheduler's own spreading over zones and over
+// nodes, which any spread constraint turns off, at each level that nothing covers.
+func (t *topology) restoreSpreading(chosen levels) {
+	position := merge.NoSource
+	for i := range t.merge.Entries {
+		if e := &t.merge.Entries[i]; e.List == scheduling.Spread && e.Tier != merge.Own && e.Live() {
+			position = max(position, e.Source)
 		}
 	}
+	if position == merge.NoSource || t.pod.object.Kind == kube.KindDaemonSet || t.sharesClaim(position) {
+		return
+	}
+	params, found := t.spreadingParams(position)
+	if !found {
+		return
+	}
+	// The scheduler ignores all soft constraints on a node that lacks the key of
+	// one. Preferred anti-affinity costs it more, and has no such fault.
+	zones, softOnNodes := t.room.Labelling(params.ZoneKey), t.spreadsOver(params.NodeKey, false)
+	if chosen.zone.preset == "" && zones != guard.NoneLabelled && !t.spreadsOver(params.ZoneKey, false) && !t.spreadsOver(params.ZoneKey, true) {
+		if zones == guard.AllLabelled || zones == guard.UnknownLabelling && !softOnNodes {
+			t.merge.Add(position, params.SoftSpread(params.ZoneKey))
+		} else {
+			t.merge.Add(position, params.SoftlyApart(params.ZoneKey))
+		}
+	}
+	if chosen.node.preset == "" && !softOnNodes && !t.spreadsOver(params.NodeKey, true) {
+		t.merge.Add(position, params.SoftSpread(params.NodeKey))
+		softOnNodes = true
+	}
+	unlabelled := zones == guard.NoneLabelled || zones == guard.SomeLabelled && !t.spreadsOver(params.ZoneKey, true)
+	if unlabelled && softOnNodes && t.spreadsOver(params.ZoneKey, false) {
+		t.merge.Add(position, params.SoftlyApart(params.NodeKey))
+	}
+}
+
+// spreadingParams spares most pods the cost of working their peers out again.
+func (t *topology) spreadingParams(position int) (preset.Params, bool) {
+	for i := range t.presets {
+		if p := &t.presets[i]; t.merge.Entries[p.entry].Source == position && !preset.Gathers(p.Chosen) {
+			return p.params, true
+		}
+	}
+	params, _, found := t.paramsFor(position, false)
+	return params, found
+}
+
+func (t *topology) spreadsOver(key string, hard bool) bool {
+	for i := range t.merge.Entries {
+		if e := &t.merge.Entries[i]; e.List == scheduling.Spread && e.Live() && e.TopologyKey == key && e.Hard == hard && !e.Counting.NoPod {
+			return true
+		}
+	}
+	return false
 }

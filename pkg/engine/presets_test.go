@@ -14,10 +14,12 @@ func withPolicy(body string) string {
 const (
 	hardSpread = `topologySpreadConstraints: [{topologyKey: ZONE, HARD, WEB_PEERS}, {topologyKey: HOST, SOFT, WEB_PEERS}]`
 	softSpread = `topologySpreadConstraints: [{topologyKey: ZONE, SOFT, WEB_PEERS}, {topologyKey: HOST, SOFT, WEB_PEERS}]`
-	hardZone   = `affinity: {podAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS}]}}`
-	softZone   = `affinity: {podAffinity: {PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: ZONE, WEB_PEERS}}]}}`
-	hardApart  = `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS}]}}`
-	softApart  = `affinity: {podAntiAffinity: {PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: HOST, WEB_PEERS}}]}}`
+	// A constraint on nodes alone would turn off the scheduler's spreading over zones.
+	zonesToo  = `{topologyKey: ZONE, SOFT, WEB_PEERS}`
+	hardZone  = `affinity: {podAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS}]}}`
+	softZone  = `affinity: {podAffinity: {PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: ZONE, WEB_PEERS}}]}}`
+	hardApart = `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS}]}}`
+	softApart = `affinity: {podAntiAffinity: {PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: HOST, WEB_PEERS}}]}}`
 )
 
 func TestPresets(t *testing.T) {
@@ -28,8 +30,11 @@ func TestPresets(t *testing.T) {
 		"preferSingleZone":        {ruleset: withPolicy("preferSingleZone"), want: softZone},
 		"onePerNode":              {ruleset: withPolicy("onePerNode"), want: hardApart},
 		"preferOnePerNode":        {ruleset: withPolicy("preferOnePerNode"), want: softApart},
-		"spreadAcrossNodes":       {ruleset: withPolicy("spreadAcrossNodes"), want: `topologySpreadConstraints: [{topologyKey: HOST, HARD, WEB_PEERS}]`},
-		"preferSpreadAcrossNodes": {ruleset: withPolicy("preferSpreadAcrossNodes"), want: `topologySpreadConstraints: [{topologyKey: HOST, SOFT, WEB_PEERS}]`},
+		"spreadAcrossNodes":       {ruleset: withPolicy("spreadAcrossNodes"), want: `topologySpreadConstraints: [{topologyKey: HOST, HARD, WEB_PEERS}, ` + zonesToo + `]`},
+		"preferSpreadAcrossNodes": {
+			ruleset: withPolicy("preferSpreadAcrossNodes"), cluster: threeZones(),
+			want: `topologySpreadConstraints: [{topologyKey: HOST, SOFT, WEB_PEERS}, ` + zonesToo + `]`,
+		},
 		"a node preset takes the soft node constraint's place": {
 			ruleset: withPolicy("[spreadAcrossZones, onePerNode]"),
 			want:    hardApart + `, topologySpreadConstraints: [{topologyKey: ZONE, HARD, WEB_PEERS}]`,
@@ -69,7 +74,7 @@ func TestPresets(t *testing.T) {
 		},
 		"a rule's own constraint beats its preset's": {
 			ruleset: withPolicy("spreadAcrossNodes, topologySpreadConstraints: [{topologyKey: HOST, maxSkew: 4, whenUnsatisfiable: DoNotSchedule}]"),
-			want:    `topologySpreadConstraints: [{topologyKey: HOST, maxSkew: 4, whenUnsatisfiable: DoNotSchedule, WEB_PEERS}]`,
+			want:    `topologySpreadConstraints: [{topologyKey: HOST, maxSkew: 4, whenUnsatisfiable: DoNotSchedule, WEB_PEERS}, ` + zonesToo + `]`,
 		},
 	})
 }
@@ -138,17 +143,18 @@ func TestPeers(t *testing.T) {
 			metadata: `labels: {job-name: once}`,
 			notices:  []string{"NoPeers: topologySpreadConstraints skipped", "NoPeers: onePerNode skipped"},
 		},
-		"a term's label keys are left out of its peers": {
+		"a term's label keys go into its selector, so that the stored pod can be made again": {
 			ruleset: `rules: [{name: a, match: {}, affinity: {podAffinity: {PREFERRED: [
 				{weight: 5, podAffinityTerm: {topologyKey: rack, matchLabelKeys: [a], mismatchLabelKeys: [b]}}]}}}]`,
 			metadata: `labels: {tier: web, a: "1", b: "2"}`,
 			want: `affinity: {podAffinity: {PREFERRED: [
-				{weight: 5, podAffinityTerm: {topologyKey: rack, matchLabelKeys: [a], mismatchLabelKeys: [b], WEB_PEERS}}]}}`,
+				{weight: 5, podAffinityTerm: {topologyKey: rack, labelSelector: {matchLabels: {tier: web},
+					matchExpressions: [NO_JOB, {key: a, operator: In, values: ["1"]}, {key: b, operator: NotIn, values: ["2"]}]}}}]}}`,
 		},
 		"a VM's spread leaves out its twin, and a soft constraint evens it": {
 			ruleset:  withPolicy("spreadAcrossNodes"),
-			metadata: launcher,
-			want:     `topologySpreadConstraints: [{topologyKey: HOST, HARD, ` + notTwin + `}, {topologyKey: HOST, SOFT, ` + notTwin + `}]`,
+			metadata: launcher, cluster: threeZones(),
+			want: `topologySpreadConstraints: [{topologyKey: HOST, HARD, ` + notTwin + `}, {topologyKey: HOST, SOFT, ` + notTwin + `}, {topologyKey: ZONE, SOFT, ` + notTwin + `}]`,
 		},
 		"an enforced preset leaves out a twin for KubeVirt": {
 			ruleset: withPolicy("onePerNode, enforce: true"), metadata: launcher, user: "system:serviceaccount:kubevirt:kubevirt-controller",

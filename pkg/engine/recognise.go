@@ -31,7 +31,9 @@ type pod struct {
 
 	namespace *Namespace
 	record    *record.Record
-	app       catalog.Pod
+	// trustsRecord is set unless the record is a mere claim.
+	trustsRecord bool
+	app          catalog.Pod
 	// subject's labels lack the group that an earlier pass added.
 	subject match.Subject
 	top     owner
@@ -81,6 +83,7 @@ func recognise(ctx context.Context, apps *catalog.Catalog, in *Input) (p pod, er
 		SelectorKeys: p.top.SelectorKeys, Controller: p.top.Controller, Affinity: p.Spec.Affinity,
 	})
 	p.managed = p.app.Reconciled() || p.top.Kind != kube.KindPod && p.top.Controller.Name != ""
+	p.trustsRecord = p.record != nil && (in.Purpose != Admit || p.recordIsOurs(in.OldObject))
 	p.subject = match.Subject{
 		Application: p.app.Application, Instance: p.app.Instance, Role: p.app.Role, Kind: p.top.builtInKind(),
 		Namespace: object.Namespace, Labels: labels, NamespaceLabels: p.namespace.labels,

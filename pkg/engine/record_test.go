@@ -28,7 +28,8 @@ func withRecord(record string) string {
 func TestRecordFormat(t *testing.T) {
 	c := podCase{metadata: `annotations: {berth.dev/group: g}`, spec: `tolerations: [{key: db}], ` + nodeTerms(in("pool", "db"))}
 	_, patched := admit(t, compile(t, poolerRule), cluster{}, "", c.pod(t))
-	assert.JSONEq(t, recordV1, decode[placed](t, patched).Metadata.Annotations[engine.RecordAnnotation])
+	// The toleration now has an operator, and so another digest.
+	assert.JSONEq(t, strings.Replace(recordV1, "56JwjVTohnKbRtOkA-lhOQ", "fN6ofb8GwPRKz1a6oYysfQ", 1), decode[placed](t, patched).Metadata.Annotations[engine.RecordAnnotation])
 }
 
 func TestRecordIsUndone(t *testing.T) {
@@ -36,7 +37,8 @@ func TestRecordIsUndone(t *testing.T) {
 		metadata: `labels: {berth.dev/group: g}, ` + withRecord(recordV1),
 		spec:     `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}, {key: from-another-webhook}]`,
 	}
-	_, patched := admit(t, compile(t, ""), cluster{}, "", c.pod(t))
+	// The rule vouches for the record, and no longer matches.
+	_, patched := admit(t, compile(t, strings.Replace(poolerRule, "match: {}", "match: {role: pooler}", 1)), cluster{}, "", c.pod(t))
 	pod := decode[placed](t, patched)
 	pod.assertScheduling(t, `tolerations: [{key: from-another-webhook}, {key: db}], `+nodeTerms(in("pool", "db")))
 	assert.Empty(t, pod.Metadata.Annotations)
@@ -53,7 +55,7 @@ func TestACopiedRecordTakesNoLabelFromAControllersPod(t *testing.T) {
 func TestWhatTheOwnerDeletedStaysDeleted(t *testing.T) {
 	c := podCase{spec: `tolerations: [{key: kept}, {key: deleted}]`}
 	_, patched := admit(t, compile(t, `rules: [{name: a, replace: [tolerations], tolerations: [{key: kept}]}]`), cluster{}, "", c.pod(t))
-	_, patched = admit(t, compile(t, ""), cluster{}, "", bytes.Replace(patched, []byte(`{"key":"kept"}`), []byte(`{"key":"new"}`), 1))
+	_, patched = admit(t, compile(t, ""), cluster{}, "", bytes.Replace(patched, []byte(`{"key":"kept","operator":"Equal"}`), []byte(`{"key":"new"}`), 1))
 	decode[placed](t, patched).assertScheduling(t, `tolerations: [{key: new}]`)
 }
 
@@ -66,6 +68,10 @@ func TestRecordIsUntrusted(t *testing.T) {
 			ruleset:  `rules: [{name: a, match: {}, enforce: true, nodeSelector: {pool: web}}]`,
 			metadata: withRecord(`{"v":1,"nodeSelector":{"removed":[{"pool":"db"}]}}`), want: placedByRule,
 		},
+		"what nothing vouches for stays, and gets no contradiction beside it": {
+			metadata: withRecord(recordV1), spec: `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]`,
+			want: `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]`,
+		},
 		"a value that was changed since stays": {
 			metadata: withRecord(recordV1), spec: `nodeSelector: {pool: mine}`, want: `nodeSelector: {pool: mine}`,
 		},
@@ -75,6 +81,7 @@ func TestRecordIsUntrusted(t *testing.T) {
 		"a later version":   `{"v":2,"tolerations":{"removed":[{"key":"x"}]}}`,
 		"a bad digest":      `{"v":1,"tolerations":{"added":["AA"]}}`,
 		"an ill-typed item": `{"v":1,"tolerations":{"removed":[{"tolerationSeconds":"x"}]}}`,
+		"a repeated name":   `{"v":1,"tolerations":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"key":"a","k\u0065y":"b"}]}}`,
 		"a null item":       `{"v":1,"tolerations":{"removed":[null]}}`,
 		"too long":          `{"v":1,"tolerations":{"removed":[{"key":"` + strings.Repeat("x", 16<<10) + `"}]}}`,
 	} {
@@ -89,7 +96,7 @@ func TestAnnotationLimits(t *testing.T) {
 	for i := range 400 {
 		tolerations = append(tolerations, fmt.Sprintf("{key: %s%d}", strings.Repeat("k", 50), i))
 	}
-	const want = `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]`
+	const want = `nodeSelector: {pool: pooler}, tolerations: [{key: pooler, EQUAL}]`
 	runPodCases(t, map[string]podCase{
 		"removals too large for the record are left out of it": {
 			ruleset: poolerRule, spec: "tolerations: [" + strings.Join(tolerations, ",") + "]",

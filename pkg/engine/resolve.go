@@ -2,11 +2,11 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
-	"github.com/berth-k8s/berth/pkg/engine/preset"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
@@ -16,6 +16,7 @@ type resolution struct {
 	// changes undone, and after is what they become.
 	fields     scheduling.Fields
 	own, after scheduling.Items
+	ties       ties
 	// merge holds the fate of each item that a source put forward.
 	merge   merge.Merge
 	presets []PresetInForce
@@ -25,104 +26,113 @@ type resolution struct {
 
 func (r *resolution) emptied() resolution {
 	r.merge.Reset()
-	return resolution{fields: scheduling.Fields{Items: emptied(r.fields.Items)}, after: emptied(r.after), merge: r.merge, presets: emptied(r.presets)}
-}
-
-// resolver is a resolution in the making.
-type resolver struct {
-	*resolution
-	pod     *pod
-	sources []source
-	notices *Notices
-	// peers are for all sources but the enforced, which have their own.
-	peers, enforcedPeers peers
-	nodes                *guard.Nodes
-	volumes              []merge.Volume
+	return resolution{
+		fields: scheduling.Fields{Items: emptied(r.fields.Items)}, after: emptied(r.after), ties: r.ties.emptied(), merge: r.merge, presets: emptied(r.presets),
+	}
 }
 
 // resolve merges what the sources say with the pod's own fields.
-func (r *resolution) resolve(ctx context.Context, facts Facts, pod *pod, s *sources, notices *Notices) (err error) {
+func (r *resolution) resolve(ctx context.Context, policy *Policy, facts Facts, pod *pod, s *sources, notices *Notices) (err error) {
 	if r.fields, err = scheduling.Read(r.fields.Items, &pod.Spec); err != nil {
 		return malformed(err)
 	}
 	if pod.record != nil {
 		r.fields.Items.Canonicalize()
 	}
-	r.own = pod.record.Undo(r.fields.Items)
-
-	w := resolver{
-		resolution: r, pod: pod, sources: s.ranked, notices: notices,
-		peers: peersOf(pod, s, false), enforcedPeers: peersOf(pod, s, true), nodes: facts.Nodes(),
+	claimed, vouched, sound := undo(policy, pod, s, r.fields.Items)
+	earlier := len(*notices)
+	if err := r.combine(ctx, facts, pod, s, claimed, notices); err != nil {
+		return err
 	}
-	w.addItems()
-	levels := w.strongestPresets()
-	if !pod.storedTemplate && (r.merge.InjectsNodeConstraint(merge.Setting) || w.anyCanSoften(levels)) {
-		volumes, err := volumesOf(ctx, facts, pod.object.Namespace, &pod.Spec)
-		if err != nil {
+	// A claim that nothing vouches for does no harm as long as it changes nothing.
+	if !sound && (pod.storedTemplate || !r.after.Same(r.fields.Items)) {
+		*notices = (*notices)[:earlier]
+		if err := r.combine(ctx, facts, pod, s, vouched, notices); err != nil {
 			return err
 		}
-		for _, volume := range volumes {
-			w.volumes = append(w.volumes, w.nodes.Reach(volume.Name, volume.Terms))
+		// A stored template's record vouches for its pods', so it must hold no mere claim.
+		if pod.storedTemplate {
+			claimed = vouched
 		}
 	}
-	w.addPresets(levels)
-	r.after = r.merge.Resolve(r.after, w.volumes)
-	for i := range r.presets {
-		main := &r.merge.Entries[r.presets[i].entry]
-		r.presets[i].Overridden = !main.Live() && main.Fate != merge.Duplicate
-	}
-	w.reportConflicts()
-	w.checkUsableNode(s)
-	r.bookkeeping = bookkeepingOf(pod, s, r.own, r.after, notices)
+	r.bookkeeping = bookkeepingOf(pod, s, claimed, r.after, notices)
 	return nil
 }
 
-func (r *resolver) peersFor(s source) *peers {
-	if s.enforced() {
-		return &r.enforcedPeers
+// resolver is a resolution in the making.
+type resolver struct {
+	*resolution
+	pod         *pod
+	sources     []source
+	ownPosition int
+	notices     *Notices
+	nodes       *guard.Nodes
+	// room is set once the constraints on nodes are settled.
+	room guard.Room
+}
+
+// combine first settles which nodes the pod may use, and then, knowing that,
+// where among them it goes in relation to other pods.
+func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sources, own scheduling.Items, notices *Notices) error {
+	r.own, r.ties, r.presets = own, r.ties.emptied(), r.presets[:0]
+	w := resolver{
+		resolution: r, pod: pod, sources: s.ranked, notices: notices, nodes: facts.Nodes(),
+		ownPosition: slices.IndexFunc(s.ranked, func(one source) bool { return one.tier == merge.Own }),
 	}
-	return &r.peers
+	t := topology{resolver: &w, peers: peersOf(pod, s, false), enforcedPeers: peersOf(pod, s, true)}
+	w.addItems(&t)
+	if slices.ContainsFunc(s.ranked, func(one source) bool { return one.canHarm() }) {
+		if err := r.ties.read(ctx, facts, pod, own); err != nil {
+			return err
+		}
+		if err := w.spare(w.addNamedNode()); err != nil {
+			return err
+		}
+	}
+	w.resolveNodes()
+	t.resolve()
+	w.reportConflicts()
+	w.checkUsableNode(s)
+	return nil
 }
 
 // addItems puts forward all but the presets.
-func (r *resolver) addItems() {
+func (r *resolver) addItems(t *topology) {
 	r.merge.Reset()
 	r.merge.SelectorAsAffinity = r.pod.app.SelectorAsAffinity()
 	for _, s := range r.sources {
 		r.merge.AddSource(merge.Source{Tier: s.tier, Replace: s.replace})
 	}
 	for position, s := range r.sources {
-		if s.tier == merge.Own {
+		if position == r.ownPosition {
 			r.merge.Add(position, r.own...)
 		}
 		r.merge.Add(position, s.items...)
 		for i := range s.open {
-			r.addOpenItem(position, &s.open[i])
+			t.addOpenItem(position, &s.open[i])
 		}
 	}
 }
 
-// addOpenItem gives the pod's peers to an item that has no selector.
-func (r *resolver) addOpenItem(position int, open *preset.OpenItem) {
-	name, peers := r.sources[position].origin.name, r.peersFor(r.sources[position])
-	selector := peers.selector()
-	if len(selector) == 0 {
-		if !r.merge.Replaces(open.List(), position) {
-			r.notices.add(NoPeers, "%s: %s skipped: the pod has no label that identifies its peers", name, open.List())
-		}
-		return
+// resolveNodes settles the node selector, tolerations and required node affinity.
+func (r *resolver) resolveNodes() {
+	r.dropForbiddenTolerations()
+	r.markDefaultDelays()
+	r.merge.ResolveNodes(r.ties.Ties)
+	r.findRoom()
+	if r.openWayToTie() {
+		r.findRoom()
 	}
-	if open.Repels() {
-		selector, _ = peers.withoutTwin(selector)
+}
+
+func (r *resolver) findRoom() {
+	r.after = r.merge.AppendTerms(r.merge.ResolveTolerations(r.merge.AppendSelector(r.after[:0])))
+	items := r.after
+	if r.pod.isTemplate() && len(r.ties.runtime)+len(r.ties.namespace) > 0 {
+		items = slices.Concat(items, r.ties.runtime, r.ties.namespace)
+		items.Sort()
 	}
-	selector, lateKeys := peers.withoutLateKeys(selector.Without(open.LabelKeys...))
-	if len(open.LabelKeys) > 0 {
-		for _, key := range lateKeys {
-			r.notices.add(NoPeers, "%s: %s does not count peers by %s, which a template lacks; put it in matchLabelKeys", name, open.List(), key)
-		}
-		lateKeys = nil
-	}
-	r.merge.Add(position, open.With(selectorJSON(selector.Normalize()), lateKeys))
+	r.room = r.nodes.RoomFor(items, &r.ties.Limits)
 }
 
 // reportConflicts tells of the node constraints that the merge left out.
@@ -130,8 +140,10 @@ func (r *resolver) reportConflicts() {
 	for _, c := range r.merge.Conflicts {
 		weaker, key := r.sources[c.Weaker].origin.name, printable(c.Key)
 		switch {
-		case c.Volume != "":
-			r.notices.addGuard(VolumeConflict, "%s: node constraint on %s skipped: no such node can reach volume %s", weaker, key, printable(c.Volume))
+		case c.Tie != nil && c.Tie.Kind == merge.Volume:
+			r.notices.addGuard(VolumeConflict, "%s: node constraint on %s skipped: no such node can reach %s", weaker, key, tieText(c.Tie))
+		case c.Tie != nil:
+			r.notices.addGuard(TieConflict, "%s: node constraint on %s skipped: the pod is tied to %s", weaker, key, tieText(c.Tie))
 		case c.Stronger == c.Weaker:
 			r.notices.add(NodeConflict, "%s: no node can meet its own node selector and required node affinity; berth validate says why", weaker)
 		case c.Stronger == merge.NoSource:
@@ -143,12 +155,10 @@ func (r *resolver) reportConflicts() {
 	}
 }
 
-// maxCheckedSize bounds the bytes of a pod's own that are tried on every node.
-const maxCheckedSize = 8 << 10
-
 // checkUsableNode only warns, since an autoscaler may add the node.
 func (r *resolver) checkUsableNode(s *sources) {
-	if len(r.pod.Spec.Affinity)+len(r.pod.Spec.Tolerations) > maxCheckedSize || !r.merge.InjectsNodeConstraint(merge.Setting) || !r.nodes.AllRefuse(r.after) {
+	empty, tie := r.room.Empty()
+	if !empty || !r.merge.InjectsNodeConstraint(merge.Setting) {
 		return
 	}
 	var wanted []string
@@ -158,5 +168,9 @@ func (r *resolver) checkUsableNode(s *sources) {
 	if len(r.after.In(scheduling.NodeRequired)) > 0 {
 		wanted = append(wanted, "required node affinity")
 	}
-	r.notices.addGuard(NoUsableNode, "%s: no schedulable node that the pod tolerates has %s", printable(s.applied()), printable(strings.Join(wanted, ", ")))
+	which := "that the pod tolerates"
+	if tie != nil {
+		which += ", in reach of " + tieText(tie) + ","
+	}
+	r.notices.addGuard(NoUsableNode, "%s: no schedulable node %s has %s", printable(s.applied()), which, printable(strings.Join(wanted, ", ")))
 }

@@ -72,11 +72,11 @@ func TestSettings(t *testing.T) {
 		"a later profile is stronger, and counts once": {
 			ruleset: profiles, cluster: cluster{labels: map[string]string{"tier": "batch", engine.ProfileKey: "batch"}},
 			metadata: annotated(`berth.dev/profile: "open , batch"`),
-			want:     `nodeSelector: {pool: batch}, tolerations: [{key: open}]`, applied: "profile/open,profile/batch",
+			want:     `nodeSelector: {pool: batch}, tolerations: [{key: open, EQUAL}]`, applied: "profile/open,profile/batch",
 		},
 		"forbidden and unknown profiles are skipped": {
 			ruleset: profiles, metadata: annotated(`berth.dev/profile: "open,batch,admins,opne"`),
-			want: `nodeSelector: {pool: open}, tolerations: [{key: open}]`,
+			want: `nodeSelector: {pool: open}, tolerations: [{key: open, EQUAL}]`,
 			notices: []string{
 				`BadSetting: "batch" is not allowed`, `BadSetting: "admins" is not allowed`, `BadSetting: unknown profile "opne" (did you mean "open"?)`,
 			},
@@ -129,7 +129,7 @@ func TestManyBadSettingsGiveFewWarnings(t *testing.T) {
 }
 
 func TestAFactThatCannotBeHadFailsTheDecision(t *testing.T) {
-	for _, method := range []string{"Namespace", "Workload", "ApplicationObject", "Release", "Volume"} {
+	for _, method := range []string{"Namespace", "Workload", "ApplicationObject", "Release", "Claim"} {
 		t.Run(method, func(t *testing.T) {
 			facts := cozystackPod.cluster
 			facts.broken = method

@@ -26,14 +26,24 @@ func (d *Decision) reviewWorkload(old *kube.Object) (settled bool, err error) {
 	// A template that its owner has not changed keeps its old placement exactly.
 	// Neither a rule's edit nor a manifest applied again then starts a rollout.
 	was, _ := old.Pod()
-	if was == nil || pod.Identical(was) {
-		return was != nil, nil
+	switch {
+	case was == nil, old.Controller != (kube.Reference{}) && !pod.managed && was.Annotations.Has(RecordAnnotation):
+		// While it was managed, nobody checked its record.
+		return false, nil
+	case pod.Identical(was):
+		return true, nil
 	}
-	same, err := sameTemplate(pod, was)
+	same, err := sameTemplate(d.policy, pod, was)
 	if same && (pod.record != nil || was.Annotations.Has(RecordAnnotation)) {
 		d.kept = was
 	}
 	return same, malformed(err)
+}
+
+// bringsRecord reports whether a write puts a new record in a workload that only
+// its labels mark as managed. Stored, it could vouch for a pod that lacks them.
+func bringsRecord(pod *pod, old *kube.Object) bool {
+	return pod.record != nil && pod.object.Controller == (kube.Reference{}) && pod.object.Kind != kube.KindJob && !pod.recordIsOurs(old)
 }
 
 // checkSettings refuses the bad settings that this write brings. Those that
@@ -81,7 +91,7 @@ func (p *parser) problemsIn(settings, old Settings, notices *Notices) []problem 
 }
 
 // sameTemplate compares a template with an old one, both with our changes undone.
-func sameTemplate(pod *pod, old *kube.Object) (bool, error) {
+func sameTemplate(policy *Policy, pod *pod, old *kube.Object) (bool, error) {
 	if same, err := pod.SameApartFromScheduling(old, isBookkeeping); !same || err != nil {
 		return false, err
 	}
@@ -94,5 +104,6 @@ func sameTemplate(pod *pod, old *kube.Object) (bool, error) {
 		return false, err
 	}
 	oldRecord := record.Parse(old.Annotations.Get(RecordAnnotation))
-	return now.SameUnknown(&was) && pod.record.Undo(now.Items).Same(oldRecord.Undo(was.Items)), nil
+	_, own, _ := undo(policy, pod, &sources{}, now.Items)
+	return now.SameUnknown(&was) && own.Same(oldRecord.Undo(was.Items, nil)), nil
 }

@@ -114,17 +114,17 @@ func TestATemplatesPeersNeverRuleOutItsOwnPods(t *testing.T) {
 				labelSelector: {matchLabels: {tier: web}, matchExpressions: [{key: job-name, operator: DoesNotExist}]}}]}}`,
 		},
 		{
-			kind: "Job", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT}], peerLabels: [tier, job-name]",
-			want: `topologySpreadConstraints: [{topologyKey: HOST, SOFT, ` + web + `, matchLabelKeys: [job-name]}]`,
+			kind: "Job", rule: "affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST}]}}, peerLabels: [tier, job-name]",
+			want: `affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, ` + web + `, matchLabelKeys: [job-name]}]}}`,
 		},
 		{kind: "Job", rule: "topologyPolicy: onePerNode", want: `affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: HOST, ` + ownJob + `}]}}`},
 		{
-			kind: "CronJob", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT}]",
-			want: `topologySpreadConstraints: [{topologyKey: HOST, SOFT, ` + ownJob + `}]`,
+			kind: "CronJob", rule: "affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST}]}}",
+			want: `affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, ` + ownJob + `}]}}`,
 		},
 		{
-			kind: "Job", rule: "topologySpreadConstraints: [{topologyKey: HOST, SOFT, matchLabelKeys: [team]}], peerLabels: [tier, job-name]",
-			want:    `topologySpreadConstraints: [{topologyKey: HOST, SOFT, ` + web + `, matchLabelKeys: [team]}]`,
+			kind: "Job", rule: "affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, matchLabelKeys: [team]}]}}, peerLabels: [tier, job-name]",
+			want:    `affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, ` + web + `, matchLabelKeys: [team]}]}}`,
 			notices: []string{"NoPeers: does not count peers by job-name"},
 		},
 	} {
@@ -151,7 +151,7 @@ func TestUpdates(t *testing.T) {
 	for name, next := range map[string][]byte{
 		"written back as it is":         stored,
 		"replaced by the manifest":      manifest,
-		"an atomic list applied again":  edit(stored, `,{"key":"one"}`, ""),
+		"an atomic list applied again":  edit(stored, `,{"key":"one","operator":"Equal"}`, ""),
 		"an atomic map applied again":   edit(stored, `,"pool":"one"`, ""),
 		"a removed field applied again": edit(stored, `"affinity":{`, `"affinity":{"podAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":[{"topologyKey":"rack"}]},`),
 	} {
@@ -166,11 +166,11 @@ func TestUpdates(t *testing.T) {
 	})
 	t.Run("a new image takes the new rule and keeps the owner's values", func(t *testing.T) {
 		_, got := update(t, second, stored, edit(stored, `"v1"`, `"v2"`))
-		templateOf(t, got).assertScheduling(t, own+`, tolerations: [{key: own}, {key: two}]`)
+		templateOf(t, got).assertScheduling(t, own+`, tolerations: [{key: own}, {key: two, EQUAL}]`)
 	})
 	t.Run("so does the owner's new toleration", func(t *testing.T) {
-		_, got := update(t, second, stored, edit(stored, `{"key":"own"},{"key":"one"}`, `{"key":"new"}`))
-		templateOf(t, got).assertScheduling(t, own+`, tolerations: [{key: new}, {key: two}]`)
+		_, got := update(t, second, stored, edit(stored, `{"key":"own"},{"key":"one","operator":"Equal"}`, `{"key":"new"}`))
+		templateOf(t, got).assertScheduling(t, own+`, tolerations: [{key: new}, {key: two, EQUAL}]`)
 	})
 	t.Run("a change in an unknown field is the owner's", func(t *testing.T) {
 		_, got := update(t, second, stored, edit(stored, `"affinity":{`, `"affinity":{"future":1,`))
@@ -233,6 +233,6 @@ func TestRenderWritesEveryRuleAndNoRecord(t *testing.T) {
 	decision, err := policy.Decide(t.Context(), &engine.Input{Purpose: engine.Render, Facts: engine.Offline{}, Object: read(t, manifest)})
 	require.NoError(t, err)
 	template := templateOf(t, apply(t, manifest, decision.Patch()))
-	template.assertScheduling(t, `nodeSelector: {pool: pooler, disk: ssd}, tolerations: [{key: pooler}]`)
+	template.assertScheduling(t, `nodeSelector: {pool: pooler, disk: ssd}, tolerations: [{key: pooler, EQUAL}]`)
 	assert.Equal(t, map[string]string{engine.AppliedAnnotation: "rule/poolers,workload"}, template.Metadata.Annotations)
 }

@@ -58,6 +58,12 @@ func (l Labels) Has(key string) bool {
 	return found
 }
 
+// Contains reports whether a key is there with that value.
+func (l Labels) Contains(label Label) bool {
+	value, found := l.Lookup(label.Key)
+	return found && value == label.Value
+}
+
 // With returns a copy in which key has the value.
 func (l Labels) With(key, value string) Labels {
 	return slices.Clone(l).Set(Label{key, value})

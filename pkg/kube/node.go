@@ -12,11 +12,12 @@ type Node struct {
 	Labels        Labels
 	Taints        []corev1.Taint
 	Unschedulable bool
+	Devices       Amounts
 }
 
 // NodeOf keeps no pointer to the node.
 func NodeOf(from *corev1.Node) *Node {
-	node := &Node{Name: from.Name, Labels: LabelsOf(from.Labels), Unschedulable: from.Spec.Unschedulable}
+	node := &Node{Name: from.Name, Labels: LabelsOf(from.Labels), Unschedulable: from.Spec.Unschedulable, Devices: DevicesIn(from.Status.Allocatable)}
 	for _, taint := range from.Spec.Taints {
 		node.Taints = append(node.Taints, corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 	}
@@ -26,5 +27,5 @@ func NodeOf(from *corev1.Node) *Node {
 // Equal tells a kubelet's status report from a change that matters. Either may be nil.
 func (n *Node) Equal(other *Node) bool {
 	return n != nil && other != nil && n.Name == other.Name && n.Unschedulable == other.Unschedulable &&
-		slices.Equal(n.Labels, other.Labels) && slices.Equal(n.Taints, other.Taints)
+		slices.Equal(n.Labels, other.Labels) && slices.Equal(n.Taints, other.Taints) && slices.Equal(n.Devices, other.Devices)
 }

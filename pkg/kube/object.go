@@ -36,8 +36,8 @@ type Object struct {
 	template *Object
 	raw      []byte
 	// A patch cannot add below what is absent or null.
-	hasMetadata, hasLabels bool
-	rawAnnotations         []byte
+	hasMetadata, hasLabels        bool
+	rawAnnotations, managedFields []byte
 }
 
 // Reference names an object in the same namespace.
@@ -51,12 +51,18 @@ func (r Reference) Is(kind string) bool { return r.Kind == kind && KindOf(r.APIV
 // Spec is the part of a pod's spec that bears on placement.
 type Spec struct {
 	// Present is false if the spec is absent or null.
-	Present  bool
-	NodeName string
+	Present                    bool
+	NodeName, OS, RuntimeClass string
 	// Claims names the PersistentVolumeClaims among the volumes.
 	Claims []string
+	// EphemeralClasses has the storage class of each ephemeral volume, or "" for the default.
+	EphemeralClasses []string
 	// The scheduling fields stay JSON until a source needs them. Nil is absent.
 	NodeSelector, Tolerations, Affinity, TopologySpreadConstraints []byte
+
+	// The containers stay JSON until Needs is called.
+	containers, initContainers []byte
+	needs                      *Needs
 }
 
 // maxTemplateDepth is a CronJob's: a job template that holds a pod template.
@@ -94,6 +100,14 @@ func (o *Object) Pod() (pod *Object, pointer string) {
 	default:
 		return o.template, "/spec/template"
 	}
+}
+
+var specField, tolerationsField = []byte(`"f:spec"`), []byte(`"f:tolerations"`)
+
+// WroteNoToleration reports whether the pod's managed fields show that only
+// admission plugins gave it any.
+func (o *Object) WroteNoToleration() bool {
+	return bytes.Contains(o.managedFields, specField) && !bytes.Contains(o.managedFields, tolerationsField)
 }
 
 // JobAnnotations returns those of a CronJob's job template.
@@ -139,6 +153,8 @@ func (o *Object) readMetadata(r *rawjson.Reader) {
 			if !r.IsNull() {
 				o.readAnnotations(r)
 			}
+		case "managedFields":
+			o.managedFields = r.Any()
 		case "ownerReferences":
 			for range r.Elements() {
 				o.readOwner(r)
@@ -199,6 +215,14 @@ func (o *Object) readSpec(r *rawjson.Reader, depth int) {
 		switch string(name) {
 		case "nodeName":
 			o.Spec.NodeName = r.Text()
+		case "os":
+			o.Spec.OS = readTextAt(r, "name")
+		case "runtimeClassName":
+			o.Spec.RuntimeClass = r.Text()
+		case "containers":
+			o.Spec.containers = r.Any()
+		case "initContainers":
+			o.Spec.initContainers = r.Any()
 		case "volumes":
 			for range r.Elements() {
 				o.Spec.readVolume(r)
@@ -254,14 +278,26 @@ func firstSelectorKeys(keys []string) []string {
 }
 
 func (s *Spec) readVolume(r *rawjson.Reader) {
-	for source := range r.Members() {
-		if string(source) != "persistentVolumeClaim" {
-			continue
-		}
-		for name := range r.Members() {
-			if string(name) == "claimName" {
-				s.Claims = append(s.Claims, r.Text())
-			}
+	for kind := range r.Members() {
+		switch {
+		case r.IsNull():
+		case string(kind) == "persistentVolumeClaim":
+			s.Claims = append(s.Claims, readTextAt(r, "claimName"))
+		case string(kind) == "ephemeral":
+			s.EphemeralClasses = append(s.EphemeralClasses, readTextAt(r, "volumeClaimTemplate", "spec", "storageClassName"))
 		}
 	}
+}
+
+// readTextAt reads the string at a path in the next value, or "".
+func readTextAt(r *rawjson.Reader, path ...string) (text string) {
+	if len(path) == 0 {
+		return r.Text()
+	}
+	for name := range r.Members() {
+		if string(name) == path[0] {
+			text = readTextAt(r, path[1:]...)
+		}
+	}
+	return text
 }

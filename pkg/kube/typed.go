@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
@@ -103,19 +105,32 @@ func ControllerOf(object metav1.Object) Reference {
 func podOf(meta *metav1.ObjectMeta, spec *corev1.PodSpec) *Object {
 	pod := metadataOf(meta)
 	pod.Spec = SpecOf(spec)
+	for _, entry := range meta.ManagedFields {
+		for _, field := range [][]byte{specField, tolerationsField} {
+			if entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), field) {
+				pod.managedFields = append(pod.managedFields, field...)
+			}
+		}
+	}
 	return pod
 }
 
 // SpecOf writes the scheduling fields as canonical JSON.
 func SpecOf(from *corev1.PodSpec) Spec {
 	spec := Spec{
-		Present: true, NodeName: from.NodeName,
+		Present: true, NodeName: from.NodeName, RuntimeClass: ptr.Deref(from.RuntimeClassName, ""), needs: needsOf(from),
 		NodeSelector:              encodeIf(len(from.NodeSelector) > 0, from.NodeSelector),
 		Tolerations:               encodeIf(len(from.Tolerations) > 0, from.Tolerations),
 		Affinity:                  encodeIf(from.Affinity != nil, from.Affinity),
 		TopologySpreadConstraints: encodeIf(len(from.TopologySpreadConstraints) > 0, from.TopologySpreadConstraints),
 	}
+	if from.OS != nil {
+		spec.OS = string(from.OS.Name)
+	}
 	for i := range from.Volumes {
+		if ephemeral := from.Volumes[i].Ephemeral; ephemeral != nil && ephemeral.VolumeClaimTemplate != nil {
+			spec.EphemeralClasses = append(spec.EphemeralClasses, ptr.Deref(ephemeral.VolumeClaimTemplate.Spec.StorageClassName, ""))
+		}
 		if claim := from.Volumes[i].PersistentVolumeClaim; claim != nil {
 			spec.Claims = append(spec.Claims, claim.ClaimName)
 		}

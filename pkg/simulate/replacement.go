@@ -45,14 +45,14 @@ func (c *Cluster) NewReplacement(ctx context.Context, pod *Pod, labels kube.Labe
 	r := &Replacement{podInfo: podInfo{Pod: pod, labels: labels, place: nowhere}, old: c.stored[pod], fit: c.nodes.fitOf(items), onPods: c.hardOnPods(items)}
 	r.usable = r.fit.usable
 	for _, claim := range pod.Template().Spec.Claims {
-		volume, err := c.facts.Volume(ctx, pod.Object.Namespace, claim)
+		found, err := c.facts.Claim(ctx, pod.Object.Namespace, claim)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", pod.Ref(), err)
-		} else if volume == nil {
+		} else if found.Volume == nil || found.Volume.Terms == nil {
 			continue
 		}
 		reach := make(scheduling.Items, 0, 1)
-		for _, term := range scheduling.TermsOf(volume.Terms) {
+		for _, term := range scheduling.TermsOf(found.Volume.Terms) {
 			reach = append(reach, term.Item())
 		}
 		bound := boundVolume{claim, c.nodes.fitOf(reach)}

@@ -8,6 +8,7 @@
 #   roles          the first whose selector holds; one without a selector takes the rest
 #   roleLabel      the label whose value is the role, if no role above held
 #   groupLabels    labels that split a role, where the pod has them
+#   oneWorkload    each set of peers is the pods of one workload
 #   objects        RESOURCE.GROUP of the objects, named as the instance, that carry settings; later is stronger
 #
 # A role may have:
@@ -34,6 +35,7 @@
     - {name: pooler, selector: application=db-connection-pooler}
     - {name: backup, selector: application=spilo-logical-backup}
   groupLabels: [connection-pooler]
+  oneWorkload: true
   objects: [postgresqls.acid.zalan.do]
   # Its workloads have no owner reference, yet a changed template restarts the database.
   reconciled: true
@@ -79,6 +81,7 @@
   roles:
     - {name: database, selector: app.kubernetes.io/component=redis, primary: {selector: redisfailovers-role=master}}
     - {name: sentinel, selector: app.kubernetes.io/component=sentinel, votes: true}
+  oneWorkload: true
   objects: [redisfailovers.databases.spotahome.com]
   # It copies its resource's annotations to its workloads and never removes one, so settings there are not read.
   copiesAnnotations: true
@@ -146,6 +149,7 @@
   selector: kamaji.clastix.io/name
   instanceLabel: kamaji.clastix.io/name
   roles: [{name: control-plane}]
+  oneWorkload: true
   objects: [clusters.cluster.x-k8s.io, tenantcontrolplanes.kamaji.clastix.io]
 
 - operator: KubeVirt
@@ -222,6 +226,7 @@
     # The init Job binds a member's volume, and a physical backup mounts one.
     - {controller: MariaDB.k8s.mariadb.com, role: database}
     - {controller: PhysicalBackup.k8s.mariadb.com, role: database, follows: true}
+  oneWorkload: true
   objects: [mariadbs.k8s.mariadb.com]
 
 - operator: RabbitMQ
@@ -231,6 +236,7 @@
   instanceLabel: app.kubernetes.io/name
   roles: [{name: broker}]
   peers: *rabbitmq
+  oneWorkload: true
   objects: [rabbitmqclusters.rabbitmq.com]
   copiesAnnotations: true
 
@@ -240,6 +246,7 @@
   instanceLabel: elasticsearch.k8s.elastic.co/cluster-name
   roles: [{name: database, primary: {}}]
   groupLabels: [elasticsearch.k8s.elastic.co/statefulset-name]
+  oneWorkload: true
   objects: [elasticsearches.elasticsearch.k8s.elastic.co]
 
 - operator: OpenSearch

@@ -33,6 +33,7 @@ type entry struct {
 	NamedBy       kind       `json:"namedBy"`
 	Jobs          []job      `json:"jobs"`
 
+	OneWorkload        bool `json:"oneWorkload"`
 	Reconciled         bool `json:"reconciled"`
 	SelectorAsAffinity bool `json:"selectorAsAffinity"`
 	CopiesAnnotations  bool `json:"copiesAnnotations"`

@@ -24,6 +24,15 @@ func (p *Pod) Peers() kube.Selector {
 	return peers
 }
 
+// PeersSpanWorkloads reports whether some of the pod's peers may be made from
+// another template than its own, and so have other claims and other nodes.
+func (p *Pod) PeersSpanWorkloads() bool {
+	if p.entry == nil || p.errand {
+		return !p.owners.Job && len(p.owners.SelectorKeys) == 0
+	}
+	return !p.entry.OneWorkload
+}
+
 // WholeInstance selects the instance's pods in every role. It is empty if the
 // pod has no label that ties it to others.
 func (p *Pod) WholeInstance() kube.Selector {

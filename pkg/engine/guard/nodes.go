@@ -1,87 +1,207 @@
-// Package guard keeps a placement from leaving a pod with no node.
+// Package guard says where a pod could run, as far as nodes alone tell, so that
+// no placement leaves it worse off than it would be without Berth. It asks
+// about labels, taints and devices, and never about other pods.
 package guard
 
 import (
+	"maps"
+	"math/bits"
 	"slices"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
-// Nodes is an indexed snapshot of a cluster's nodes. It never changes. A nil or
-// empty one gives no guard a reason to act.
+// Nodes is an indexed snapshot of a cluster's nodes, which goroutines may share.
+// Nil stands for nodes that are not known.
 type Nodes struct {
-	all     []*kube.Node
-	byLabel map[kube.Label][]*kube.Node
-	// byName holds each node under its hostname label too.
-	byName map[string]*kube.Node
-	keys   map[string]bool
+	all   []kube.Node
+	every set
+	// byLabel holds rising positions. byName has each node under its hostname too.
+	byLabel map[kube.Label][]int
+	byName  map[string]int
+	having  map[string]set
+	// zonal maps each key that names a zone or a region to the standard key that
+	// it repeats, or else to itself.
+	zonal   map[string]string
+	devices []string
+
+	fits     memo[*fit]
+	reaches  memo[*Reach]
+	equipped memo[set]
+	domains  memo[set]
 }
 
-// NewNodes indexes nodes, which must not change afterwards.
+// NewNodes indexes nodes, which must not change afterwards. It returns nil for none.
 func NewNodes(nodes []kube.Node) *Nodes {
-	n := &Nodes{byLabel: map[kube.Label][]*kube.Node{}, byName: make(map[string]*kube.Node, len(nodes)), keys: map[string]bool{}}
+	if len(nodes) == 0 {
+		return nil
+	}
+	n := &Nodes{all: nodes, every: newSet(len(nodes)), byLabel: map[kube.Label][]int{}, byName: make(map[string]int, len(nodes)), having: map[string]set{}}
+	devices := map[string]bool{}
 	for i := range nodes {
-		node := &nodes[i]
-		n.all, n.byName[node.Name] = append(n.all, node), node
-		if hostname := node.Labels.Get(corev1.LabelHostname); hostname != "" && n.byName[hostname] == nil {
-			n.byName[hostname] = node
+		n.every.add(i)
+		n.byName[nodes[i].Name] = i
+		for _, label := range nodes[i].Labels {
+			if n.having[label.Key] == nil {
+				n.having[label.Key] = newSet(len(nodes))
+			}
+			n.having[label.Key].add(i)
+			n.byLabel[label] = append(n.byLabel[label], i)
+			if _, taken := n.byName[label.Value]; label.Key == corev1.LabelHostname && !taken {
+				n.byName[label.Value] = i
+			}
 		}
-		for _, label := range node.Labels {
-			n.keys[label.Key], n.byLabel[label] = true, append(n.byLabel[label], node)
+		for _, device := range nodes[i].Devices {
+			devices[device.Resource] = true
 		}
 	}
+	n.devices = slices.Sorted(maps.Keys(devices))
+	n.findZonalKeys()
 	return n
 }
 
-func (n *Nodes) none() bool { return n == nil || len(n.all) == 0 }
-
-// AllLack reports whether there are nodes and none has a label.
-func (n *Nodes) AllLack(key string) bool { return !n.none() && !n.keys[key] }
-
-// AllRefuse reports whether there are nodes and a pod with these items fits none.
-func (n *Nodes) AllRefuse(items scheduling.Items) bool {
-	if n.none() {
-		return false
-	}
-	candidates, selector := n.all, items.In(scheduling.NodeSelector)
-	for i := range selector {
-		if labelled := n.byLabel[selector[i].Pair]; len(labelled) < len(candidates) {
-			candidates = labelled
+// findZonalKeys knows a storage driver's key by its values, or by its last word.
+func (n *Nodes) findZonalKeys() {
+	n.zonal = map[string]string{}
+	for key := range n.having {
+		if word := key[strings.LastIndexByte(key, '/')+1:]; word == "zone" || word == "zone-id" || word == "region" {
+			n.zonal[key] = key
 		}
-	}
-	return !slices.ContainsFunc(candidates, func(node *kube.Node) bool { return scheduling.NodeFit(items, node) == 0 })
-}
-
-// Reach tells local volumes from others by their terms' values, never by their
-// keys: every CSI driver has keys of its own.
-func (n *Nodes) Reach(name string, terms []corev1.NodeSelectorTerm) merge.Volume {
-	volume := merge.Volume{Name: name}
-	for _, t := range scheduling.TermsOf(terms) {
-		if named := n.namedBy(t); named != nil {
-			volume.Nodes = append(volume.Nodes, named...)
-		} else {
-			volume.Terms = append(volume.Terms, t)
-		}
-	}
-	return volume
-}
-
-// namedBy returns the nodes that a term both names and matches.
-func (n *Nodes) namedBy(t *scheduling.Term) []*kube.Node {
-	if n.none() {
-		return nil
-	}
-	var nodes []*kube.Node
-	for _, r := range t.Requirements {
-		for _, value := range r.Values {
-			if node := n.byName[value]; node != nil && t.Matches(node) && !slices.Contains(nodes, node) {
-				nodes = append(nodes, node)
+		for _, standard := range []string{corev1.LabelTopologyRegion, corev1.LabelTopologyZone} {
+			if n.repeats(key, standard) {
+				n.zonal[key] = standard
 			}
 		}
 	}
+}
+
+func (n *Nodes) repeats(key, other string) bool {
+	for i := range n.having[key].all() {
+		if value, found := n.all[i].Labels.Lookup(other); !found || value != n.all[i].Labels.Get(key) {
+			return false
+		}
+	}
+	return key != corev1.LabelHostname
+}
+
+// Devices names those that some node has.
+func (n *Nodes) Devices() []string {
+	if n == nil {
+		return nil
+	}
+	return n.devices
+}
+
+func (n *Nodes) where(holds func(*kube.Node) bool) set {
+	nodes := newSet(len(n.all))
+	for i := range n.all {
+		if holds(&n.all[i]) {
+			nodes.add(i)
+		}
+	}
 	return nodes
+}
+
+func (n *Nodes) withKey(key string) set {
+	if nodes := n.having[key]; nodes != nil {
+		return nodes
+	}
+	return newSet(len(n.all))
+}
+
+func (n *Nodes) withDevice(device kube.Amount) set {
+	question := strconv.AppendInt(appendTexts(make([]byte, 0, 128), device.Resource), device.Value, 10)
+	return n.equipped.get(question, func() set {
+		return n.where(func(node *kube.Node) bool { return node.Devices.Of(device.Resource) >= device.Value })
+	})
+}
+
+// fit is scheduling.NodeFit for every node. usable have no misfit at all.
+type fit struct {
+	selected, tolerated, usable set
+}
+
+// maxQuestion bounds the bytes of a pod's constraints that are tried on every node.
+const maxQuestion = 8 << 10
+
+// fitOf returns nil if the nodes are not known, or the items too large.
+func (n *Nodes) fitOf(items scheduling.Items) *fit {
+	if n == nil {
+		return nil
+	}
+	question := make([]byte, 0, 1<<10)
+	for i := range items {
+		switch it := &items[i]; it.List {
+		case scheduling.NodeSelector:
+			question = appendTexts(question, "=", it.Pair.Key, it.Pair.Value)
+		case scheduling.Tolerations:
+			question = appendTexts(question, string(it.Toleration.Operator), it.Toleration.Key, it.Toleration.Value, string(it.Toleration.Effect))
+		case scheduling.NodeRequired:
+			question = appendTexts(question, it.JSON)
+		}
+		if len(question) > maxQuestion {
+			return nil
+		}
+	}
+	return n.fits.get(question, func() *fit {
+		f := &fit{newSet(len(n.all)), newSet(len(n.all)), newSet(len(n.all))}
+		for i := range n.all {
+			misfit := scheduling.NodeFit(items, &n.all[i])
+			if misfit&scheduling.Unselected == 0 {
+				f.selected.add(i)
+			}
+			if misfit&scheduling.Tainted == 0 {
+				f.tolerated.add(i)
+			}
+			if misfit == 0 {
+				f.usable.add(i)
+			}
+		}
+		return f
+	})
+}
+
+// AllRefuse reports whether the nodes are known, and a pod with these items fits none.
+func (n *Nodes) AllRefuse(items scheduling.Items) bool {
+	f := n.fitOf(items)
+	return f != nil && f.usable.empty()
+}
+
+// eachDomain reports whether a test holds for all the domains of a key that have
+// one of the nodes. It stops at the first that fails.
+func (n *Nodes) eachDomain(key string, nodes set, holds func(domain set) bool) bool {
+	left := slices.Clone(nodes.and(n.withKey(key)))
+	for i := range left {
+		for left[i] != 0 {
+			domain := n.domainOf(key, i*64+bits.TrailingZeros64(left[i]))
+			if !holds(domain) {
+				return false
+			}
+			for j := range left {
+				left[j] &^= domain[j]
+			}
+		}
+	}
+	return true
+}
+
+func (n *Nodes) domainOf(key string, node int) set {
+	label := kube.Label{Key: key, Value: n.all[node].Labels.Get(key)}
+	return n.domains.get(appendTexts(make([]byte, 0, 128), label.Key, label.Value), func() set {
+		domain := newSet(len(n.all))
+		for _, i := range n.byLabel[label] {
+			domain.add(i)
+		}
+		return domain
+	})
+}
+
+// covers reports whether each domain that has a counted node has a usable one.
+func (n *Nodes) covers(key string, counted, usable set) bool {
+	return counted.within(usable) || n.eachDomain(key, counted, usable.meets)
 }

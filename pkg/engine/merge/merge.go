@@ -34,7 +34,7 @@ type Fate uint8
 // The fates. Kept and Relaxed entries reach the pod.
 const (
 	Kept Fate = iota
-	// Relaxed is a node affinity term that lost its requirements on some key.
+	// Relaxed is a term that lost its requirements on some key, or a constraint that turned soft.
 	Relaxed
 	// Duplicate says the same as another entry.
 	Duplicate
@@ -42,7 +42,7 @@ const (
 	Overridden
 	// Replaced was discarded by a source's replace.
 	Replaced
-	// Dropped could not hold together with another source, or with a volume.
+	// Dropped could not hold together with another source, or with a tie.
 	Dropped
 )
 
@@ -61,6 +61,8 @@ type Entry struct {
 	scheduling.Item
 	Tier Tier
 	Fate Fate
+	// Defaulted is set for an eviction delay of the pod's that the API server gave it.
+	Defaulted bool
 	// Source put it forward and By decided its fate. Both are positions.
 	Source, By int
 }
@@ -72,30 +74,33 @@ func (e *Entry) Live() bool { return e.Fate <= Relaxed }
 func (e *Entry) Settle(fate Fate, by int) { e.Fate, e.By = fate, by }
 
 // Merge combines the items of sources. Call Reset, AddSource for each from the
-// weakest up, Add for their items in the same order, and Resolve.
+// weakest up, and Add for their items in the same order. Then resolve nodes,
+// tolerations and the rest, in that order; items of the rest may be added until then.
 type Merge struct {
 	Entries []Entry
-	// Conflicts is what Resolve had to leave out for the pod to fit some node.
+	// Conflicts is what ResolveNodes had to leave out for the pod to fit some node.
 	Conflicts []Conflict
 	// SelectorAsAffinity turns injected node selectors into required node
 	// affinity, and keeps all but enforced sources off the pod's own.
 	SelectorAsAffinity bool
 
 	sources []Source
-	// offered holds the lists that have entries.
-	offered scheduling.Lists
+	// offered holds the lists that have entries; injected, those with any but the pod's own.
+	offered, injected scheduling.Lists
 	// replacedBy holds the strongest source that replaces each list.
 	replacedBy [scheduling.ListCount]int
 	// terms is the resolved required node affinity.
 	terms scheduling.Terms
-	// held and wanted are memory for the selectors of resolveNodes.
+	// held and wanted are memory for the selectors of ResolveNodes.
 	held, wanted kube.Labels
+	// byKey is memory for resolveUnion.
+	byKey []int
 }
 
 // Reset starts a merge, and keeps the memory of the last one.
 func (m *Merge) Reset() {
 	clear(m.Entries)
-	*m = Merge{Entries: m.Entries[:0], sources: m.sources[:0], held: m.held[:0], wanted: m.wanted[:0]}
+	*m = Merge{Entries: m.Entries[:0], sources: m.sources[:0], held: m.held[:0], wanted: m.wanted[:0], byKey: m.byKey[:0]}
 	for list := range scheduling.ListCount {
 		m.replacedBy[list] = NoSource
 	}
@@ -120,7 +125,14 @@ func (m *Merge) Add(source int, items ...scheduling.Item) {
 		if m.Replaces(entry.List, source) && !m.outlastsReplace(entry) {
 			entry.Settle(Replaced, m.replacedBy[entry.List])
 		}
-		m.offered |= 1 << entry.List
+		m.Moved(entry)
+	}
+}
+
+// Moved must follow a change to an entry's list.
+func (m *Merge) Moved(e *Entry) {
+	if m.offered |= 1 << e.List; e.Tier != Own {
+		m.injected |= 1 << e.List
 	}
 }
 
@@ -131,6 +143,10 @@ func (m *Merge) Replaces(list scheduling.List, source int) bool {
 	return by > source || by != NoSource && m.sources[source].Tier == Own
 }
 
+var memoryPressure = scheduling.Toleration{
+	Key: corev1.TaintNodeMemoryPressure, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule, Seconds: scheduling.Forever,
+}
+
 func (m *Merge) outlastsReplace(e *Entry) bool {
 	if e.Tier != Own {
 		return false
@@ -138,7 +154,8 @@ func (m *Merge) outlastsReplace(e *Entry) bool {
 	if e.List == scheduling.NodeSelector {
 		return m.SelectorAsAffinity && m.sources[m.replacedBy[e.List]].Tier < Own
 	}
-	return e.Toleration.DelaysEviction()
+	// Admission plugins give these to every pod.
+	return e.Toleration.DelaysEviction() || e.Toleration == memoryPressure
 }
 
 // InjectsNodeConstraint reports whether a source up to a tier, and not the pod,
@@ -150,70 +167,4 @@ func (m *Merge) InjectsNodeConstraint(upTo Tier) bool {
 		}
 	}
 	return false
-}
-
-// Resolve settles all conflicts, and appends what is left to an empty slice.
-// Sources that are not enforced give way to the volumes.
-func (m *Merge) Resolve(items scheduling.Items, volumes []Volume) scheduling.Items {
-	m.resolveEviction(corev1.TaintNodeNotReady)
-	m.resolveEviction(corev1.TaintNodeUnreachable)
-	m.resolveUnions()
-	if m.InjectsNodeConstraint(Enforced) {
-		m.resolveNodes(volumes)
-	}
-	for list := range scheduling.ListCount {
-		if list == scheduling.NodeRequired && m.terms != nil {
-			for _, t := range m.terms {
-				items = append(items, t.Item())
-			}
-			continue
-		}
-		if !m.offered.Has(list) {
-			continue
-		}
-		// The pod's own go first, where they are.
-		for _, own := range []bool{true, false} {
-			for i := range m.Entries {
-				if e := &m.Entries[i]; e.List == list && e.Live() && (e.Tier == Own) == own && !m.movedToAffinity(e) {
-					items = append(items, e.Item)
-				}
-			}
-		}
-	}
-	return items
-}
-
-// resolveUnions compares each injected entry with the earlier ones and with
-// the pod's own. The pod's own are never compared with each other, so the cost
-// is linear in what a tenant writes.
-func (m *Merge) resolveUnions() {
-	for i := range m.Entries {
-		e := &m.Entries[i]
-		if e.Tier == Own || e.List.ConstrainsNodes() {
-			continue
-		}
-		for j := 0; j < len(m.Entries) && e.Live(); j++ {
-			other := &m.Entries[j]
-			if other.List != e.List || other.Key() != e.Key() || !other.Live() || j >= i && other.Tier != Own {
-				continue
-			}
-			if e.Source > other.Source {
-				resolvePair(other, e)
-			} else {
-				resolvePair(e, other)
-			}
-		}
-	}
-}
-
-// resolvePair takes two entries of one list and key.
-func resolvePair(weaker, stronger *Entry) {
-	switch {
-	case weaker.List == scheduling.Tolerations:
-		resolveTolerations(weaker, stronger)
-	case weaker.Equal(&stronger.Item):
-		weaker.Settle(Duplicate, stronger.Source)
-	case weaker.List == scheduling.Spread && weaker.Hard == stronger.Hard:
-		weaker.Settle(Overridden, stronger.Source)
-	}
 }

@@ -9,10 +9,10 @@ import (
 
 // Conflict is a source's requirements on a key, left out of the result.
 type Conflict struct {
-	// Weaker gave way to Stronger, or to Volume if that is NoSource. A source
+	// Weaker gave way to Stronger, or to Tie if that is NoSource. A source
 	// that contradicts itself is both, and nothing of it is left out.
 	Weaker, Stronger int
-	Volume           string
+	Tie              *Tie
 	// Key is empty if all its affinity went for yielding too many terms.
 	Key string
 }
@@ -20,16 +20,19 @@ type Conflict struct {
 // offer is the entries of one source, next to each other.
 type offer []Entry
 
-// resolveNodes goes from the strongest source down. Each gives up what no node
+// ResolveNodes goes from the strongest source down. Each gives up what no node
 // could offer together with all that is stronger.
-func (m *Merge) resolveNodes(volumes []Volume) {
+func (m *Merge) ResolveNodes(ties []Tie) {
+	if !m.InjectsNodeConstraint(Enforced) && !slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Fate == Relaxed }) {
+		return
+	}
 	held := scheduling.Selection{Selector: m.held}
 	for end := len(m.Entries); end > 0; {
 		start := end - 1
 		for start > 0 && m.Entries[start-1].Source == m.Entries[start].Source {
 			start--
 		}
-		m.resolveOffer(m.Entries[start:end], &held, volumes)
+		m.resolveOffer(m.Entries[start:end], &held, ties)
 		end = start
 	}
 	m.held, m.terms = held.Selector, held.Terms
@@ -38,9 +41,29 @@ func (m *Merge) resolveNodes(volumes []Volume) {
 	}
 }
 
+// AppendSelector appends what is left of the node selector.
+func (m *Merge) AppendSelector(items scheduling.Items) scheduling.Items {
+	return m.appendLive(items, scheduling.NodeSelector)
+}
+
+// AppendTerms appends what is left of required node affinity.
+func (m *Merge) AppendTerms(items scheduling.Items) scheduling.Items {
+	if m.terms == nil {
+		return m.appendLive(items, scheduling.NodeRequired)
+	}
+	for _, t := range m.terms {
+		items = append(items, t.Item())
+	}
+	return items
+}
+
 // resolveOffer adds to held what is left of one source's selection.
-func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, volumes []Volume) {
+func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, ties []Tie) {
 	source, tier := o[0].Source, o[0].Tier
+	// First the ties alone: one is the true cause even where the pod's own fields repeat it.
+	if tier < Own {
+		m.giveWay(o, scheduling.Selection{}, ties)
+	}
 	for i := range o {
 		if e := &o[i]; e.List == scheduling.NodeSelector && e.Live() {
 			if value, pinned := held.Selector.Lookup(e.Pair.Key); pinned {
@@ -62,11 +85,11 @@ func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, volumes []Volu
 	for _, key := range scheduling.ConflictingKeys(held, &wanted) {
 		m.giveUp(o, key, Conflict{Stronger: m.strongestOn(key)})
 	}
-	if tier < Own {
-		m.giveWayToVolumes(o, *held, volumes)
+	if tier < Own && !held.None() {
+		m.giveWay(o, *held, ties)
 	}
 	if len(m.Conflicts) > conflicts {
-		wanted = o.selection(nil)
+		wanted = o.selection(m.wanted[:0])
 	}
 	for _, pair := range wanted.Selector {
 		held.Selector = held.Selector.Set(pair)

@@ -1,19 +1,34 @@
 package merge
 
-import "github.com/berth-k8s/berth/pkg/kube/scheduling"
+import (
+	corev1 "k8s.io/api/core/v1"
 
-// defaultSeconds is the tolerationSeconds of the two entries that the API
-// server adds to a pod before webhooks see it.
-const defaultSeconds = 300
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+)
 
-// resolveTolerations takes two of one key, and keeps both unless they are the same.
+// ResolveTolerations settles them, and appends what is left.
+func (m *Merge) ResolveTolerations(items scheduling.Items) scheduling.Items {
+	m.resolveEviction(corev1.TaintNodeNotReady)
+	m.resolveEviction(corev1.TaintNodeUnreachable)
+	m.resolveUnion(scheduling.Tolerations, resolveTolerations)
+	return m.appendLive(items, scheduling.Tolerations)
+}
+
+// resolveTolerations leaves no toleration that another covers. Under
+// PodTolerationRestriction, a pod that is stored with one can never be updated.
 func resolveTolerations(weaker, stronger *Entry) {
+	weak, strong := &weaker.Toleration, &stronger.Toleration
+	lasting := *weak
+	lasting.Seconds = strong.Seconds
 	switch {
-	case weaker.Toleration != stronger.Toleration:
-	case weaker.Tier == Own:
+	case *weak == *strong && weaker.Tier == Own:
 		stronger.Settle(Duplicate, weaker.Source)
-	default:
+	case lasting == *strong && *weak != *strong:
+		weaker.Settle(Overridden, stronger.Source)
+	case strong.Covers(weak):
 		weaker.Settle(Duplicate, stronger.Source)
+	case weak.Covers(strong):
+		stronger.Settle(Duplicate, weaker.Source)
 	}
 }
 
@@ -36,7 +51,7 @@ func (m *Merge) resolveEviction(taint string) {
 	for i := range m.Entries {
 		if e := &m.Entries[i]; e.Tier == Own && e.Toleration.Key == taint && e.Toleration.DelaysEviction() {
 			delays = append(delays, e)
-			if winner.Tier < Own && e.Toleration.Seconds != defaultSeconds && !m.Replaces(scheduling.Tolerations, e.Source) {
+			if winner.Tier < Own && !e.Defaulted && !m.Replaces(scheduling.Tolerations, e.Source) {
 				winner = e
 			}
 		}

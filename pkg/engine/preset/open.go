@@ -31,6 +31,7 @@ func (o *OpenItem) List() scheduling.List { return o.item.List }
 // that has no LabelKeys can take matchLabelKeys.
 func (o *OpenItem) With(selector []byte, matchLabelKeys []string) scheduling.Item {
 	item := o.item
+	item.Counting.NoPod = false
 	item.JSON = slices.Concat(o.prefix, appendLabelKeys(selector, matchLabelKeys), o.item.JSON)
 	return item
 }

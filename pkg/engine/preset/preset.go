@@ -75,10 +75,8 @@ type Params struct {
 	LabelKeys []string
 	// ExcludesSelf says that Peers does not match the pod.
 	ExcludesSelf bool
-	// NodePreset is the preset in force at the node level, if any.
-	NodePreset ruleset.Preset
-	// Zoneless says that no node has the zone key.
-	Zoneless bool
+	// AcrossPools says that peers may be on nodes that the pod cannot use.
+	AcrossPools bool
 }
 
 // Append appends a preset's items. The first is its main one.
@@ -86,16 +84,7 @@ func Append(items []scheduling.Item, p ruleset.Preset, params *Params) []schedul
 	hard := Hard(p)
 	switch Soft(p) {
 	case ruleset.PreferSpreadAcrossZones:
-		items = params.appendSpread(items, params.ZoneKey, hard, params.MinZones)
-		if params.NodePreset == "" {
-			// Any explicit constraint turns off the scheduler's own node spreading.
-			items = append(items, params.spread(params.NodeKey, false, 0))
-		}
-		if params.Zoneless && (params.NodePreset == "" || params.NodePreset == ruleset.PreferSpreadAcrossNodes) {
-			// The scheduler ignores all soft constraints on a node that lacks one's key.
-			items = append(items, term(scheduling.AntiPreferred, params.Peers, params.LabelKeys, params.NodeKey))
-		}
-		return items
+		return params.appendSpread(items, params.ZoneKey, hard, params.MinZones)
 	case ruleset.PreferSpreadAcrossNodes:
 		return params.appendSpread(items, params.NodeKey, hard, 0)
 	case ruleset.PreferOnePerNode:
@@ -114,21 +103,40 @@ func Append(items []scheduling.Item, p ruleset.Preset, params *Params) []schedul
 
 func (p *Params) appendSpread(items []scheduling.Item, key string, hard bool, minDomains int32) []scheduling.Item {
 	items = append(items, p.spread(key, hard, minDomains))
-	if hard && p.ExcludesSelf {
-		// The scheduler does not count a pod that fails its own selector, so with
-		// maxSkew 1 it would let zones of 1, 0 and 0 become 2, 0 and 0. The soft
-		// twin of the constraint steers the pod to an empty one.
+	// A hard constraint counts no peer on another pool. Nor does it count a pod
+	// that fails its own selector, so with maxSkew 1 it would let zones of 1, 0
+	// and 0 become 2, 0 and 0. Its soft twin steers the pod to an empty one.
+	if hard && (p.ExcludesSelf || p.countsAllPools(key)) {
 		items = append(items, p.spread(key, false, 0))
 	}
 	return items
 }
 
+func (p *Params) countsAllPools(key string) bool { return p.AcrossPools && key == p.ZoneKey }
+
+// SoftSpread returns a soft spread constraint on the peers.
+func (p *Params) SoftSpread(key string) scheduling.Item { return p.spread(key, false, 0) }
+
+// SoftlyApart returns preferred anti-affinity to the peers.
+func (p *Params) SoftlyApart(key string) scheduling.Item {
+	return term(scheduling.AntiPreferred, p.Peers, p.LabelKeys, key)
+}
+
+// OnOneNode returns preferred affinity to the peers' node.
+func (p *Params) OnOneNode() scheduling.Item {
+	return term(scheduling.PodPreferred, p.Peers, p.LabelKeys, corev1.LabelHostname)
+}
+
 // spread and term write members in order of name, which makes them canonical.
 func (p *Params) spread(key string, hard bool, minDomains int32) scheduling.Item {
-	b := appendPods(make([]byte, 0, len(p.Peers)+144), p.Peers, p.LabelKeys)
+	b := appendPods(make([]byte, 0, len(p.Peers)+160), p.Peers, p.LabelKeys)
 	b = strconv.AppendInt(append(b, `,"maxSkew":`...), int64(p.MaxSkew), 10)
 	if hard && minDomains > 0 {
 		b = strconv.AppendInt(append(b, `,"minDomains":`...), int64(minDomains), 10)
+	}
+	counting := scheduling.Counting{IgnoresAffinity: !hard && p.countsAllPools(key), HonoursTaints: hard, MinDomains: choose(hard, minDomains, 0)}
+	if counting.IgnoresAffinity {
+		b = append(b, `,"nodeAffinityPolicy":"Ignore"`...)
 	}
 	if hard {
 		// By default a zone whose nodes are all tainted counts as empty, and blocks the others.
@@ -137,7 +145,7 @@ func (p *Params) spread(key string, hard bool, minDomains int32) scheduling.Item
 	when := string(choose(hard, corev1.DoNotSchedule, corev1.ScheduleAnyway))
 	b = rawjson.AppendString(append(b, `,"topologyKey":`...), key)
 	b = rawjson.AppendString(append(b, `,"whenUnsatisfiable":`...), when)
-	return scheduling.Item{List: scheduling.Spread, Canonical: true, TopologyKey: key, Hard: hard, JSON: append(b, '}')}
+	return scheduling.Item{List: scheduling.Spread, Canonical: true, TopologyKey: key, Hard: hard, Counting: counting, JSON: append(b, '}')}
 }
 
 func term(list scheduling.List, selector []byte, labelKeys []string, key string) scheduling.Item {

@@ -26,8 +26,7 @@ var digestEncoding = base64.RawURLEncoding
 // JSON. Where nothing was added, "left" is the XOR of the digests of the items
 // that stayed.
 //
-// A tenant can write a record, but undoing one only changes what counts as the
-// pod's own fields, and the rules then apply as ever.
+// A tenant can write a record too, so it is only a claim.
 type Record struct {
 	// Group describes the group label, if Berth added it.
 	Group string
@@ -113,8 +112,13 @@ func Parse(text string) *Record {
 	if text == "" || len(text) > MaxSize {
 		return nil
 	}
+	// Removed items go back into the pod, and must mean the same to the API server as to us.
+	canonical, err := rawjson.Unambiguous([]byte(text))
+	if err != nil {
+		return nil
+	}
 	record, version, valid := &Record{}, "", true
-	r := rawjson.Open([]byte(text))
+	r := rawjson.Open(canonical)
 	for name := range r.Members() {
 		switch list := scheduling.ListNamed(string(name)); {
 		case string(name) == "v":
@@ -151,76 +155,8 @@ func (lr *listRecord) read(r *rawjson.Reader, list scheduling.List) (valid bool)
 		}
 	}
 	if valid && lr.removed != nil {
-		// These go back into the pod, which the API server must be able to decode.
 		_, err := lr.removed.Decode()
 		valid = err == nil
 	}
 	return valid
 }
-
-// Undo returns the items as they were before the recorded change. Each list is
-// judged alone, since re-applying a manifest overwrites some and not others.
-// A nil record undoes nothing.
-func (rec *Record) Undo(items scheduling.Items) scheduling.Items {
-	if rec == nil {
-		return items
-	}
-	undone := make(scheduling.Items, 0, len(items))
-	added, found := 0, 0
-	for list := range scheduling.ListCount {
-		before, n := rec.lists[list].undo(items.In(list), list)
-		undone = append(undone, before...)
-		added, found = added+len(rec.lists[list].added), found+n
-	}
-	if added > 0 && found == 0 {
-		// The record was copied from another pod.
-		return items
-	}
-	return undone
-}
-
-// undo also returns how many of the added items it found.
-func (lr *listRecord) undo(items scheduling.Items, list scheduling.List) (before scheduling.Items, found int) {
-	if len(lr.added)+len(lr.removed) == 0 {
-		return items, 0
-	}
-	added := scheduling.Digests{}
-	for _, d := range lr.added {
-		added[d]++
-	}
-	withdrawn, taken := map[string]bool{}, map[slot]bool{}
-	for i := range items {
-		if added.Take(items[i].Digest()) {
-			withdrawn[items[i].Key()] = true
-			found++
-		} else {
-			before = append(before, items[i])
-			taken[slotOf(&items[i])] = true
-		}
-	}
-	// If the list is not as we left it, its owner has written it anew.
-	asLeft := found == len(lr.added) && (found > 0 || digestOf(items) == lr.left)
-	if list == scheduling.NodeRequired && !asLeft && len(lr.removed) > 0 {
-		// Our terms hold the owner's requirements too, so none can go alone.
-		return items, found
-	}
-	exclusive := list == scheduling.NodeSelector || list == scheduling.Spread
-	for _, item := range lr.removed {
-		if exclusive && taken[slotOf(&item)] {
-			continue
-		}
-		if asLeft || list == scheduling.NodeSelector && withdrawn[item.Key()] {
-			before = append(before, item)
-			taken[slotOf(&item)] = true
-		}
-	}
-	return before, found
-}
-
-// slot is what a node selector or the spread constraints may hold only once.
-type slot struct {
-	key  string
-	hard bool
-}
-
-func slotOf(it *scheduling.Item) slot { return slot{it.Key(), it.Hard} }

@@ -20,7 +20,7 @@ func FuzzParse(f *testing.F) {
 	require.NoError(f, err)
 
 	f.Fuzz(func(t *testing.T, text string) {
-		undone := Parse(text).Undo(fields.Items)
+		undone := Parse(text).Undo(fields.Items, nil)
 		_, err := undone.Decode()
 		require.NoError(t, err, "the API server could not decode the pod")
 

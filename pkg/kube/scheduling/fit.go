@@ -43,7 +43,7 @@ func NodeFit(items Items, node *kube.Node) (misfit Misfit) {
 func (items Items) selects(node *kube.Node) bool {
 	selector := items.In(NodeSelector)
 	for i := range selector {
-		if value, found := node.Labels.Lookup(selector[i].Pair.Key); !found || value != selector[i].Pair.Value {
+		if !node.Labels.Contains(selector[i].Pair) {
 			return false
 		}
 	}

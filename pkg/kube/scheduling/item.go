@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
@@ -20,11 +18,12 @@ type Item struct {
 	// Hard is set for a spread constraint that says DoNotSchedule.
 	Hard bool
 	// Pair belongs to NodeSelector, Toleration to Tolerations, Term to
-	// NodeRequired, and TopologyKey to Spread and to the lists of pod terms.
+	// NodeRequired, and TopologyKey and Counting to the lists that count pods.
 	Pair        kube.Label
 	Toleration  Toleration
 	Term        *Term
 	TopologyKey string
+	Counting    Counting
 	// JSON is the element as it is written. A pair has none.
 	JSON []byte
 }
@@ -125,27 +124,10 @@ func (items Items) AppendRead(r *rawjson.Reader, list List) Items {
 			r.Fail(fmt.Errorf("nodeAffinity: %w", err))
 		}
 	default:
-		item.readTopology(r)
+		item.readCounting(r, false)
 	}
 	item.JSON = r.Since(start)
 	return items
-}
-
-func (it *Item) readTopology(r *rawjson.Reader) {
-	for name := range r.Members() {
-		switch string(name) {
-		case "topologyKey":
-			it.TopologyKey = r.Text()
-		case "whenUnsatisfiable":
-			it.Hard = r.Text() == string(corev1.DoNotSchedule)
-		case "podAffinityTerm":
-			for name := range r.Members() {
-				if string(name) == "topologyKey" {
-					it.TopologyKey = r.Text()
-				}
-			}
-		}
-	}
 }
 
 // Items holds the items of all lists, in order of list.
@@ -162,6 +144,17 @@ func (items Items) In(list List) Items {
 		end++
 	}
 	return items[start:end:end]
+}
+
+// Has reports whether a pair or a toleration is among the items.
+func (items Items) Has(item *Item) bool {
+	list := items.In(item.List)
+	for i := range list {
+		if list[i].Pair == item.Pair && list[i].Toleration == item.Toleration {
+			return true
+		}
+	}
+	return false
 }
 
 // Same reports whether both hold equal items, in any order.

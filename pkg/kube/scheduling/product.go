@@ -49,7 +49,7 @@ func And(base, other Terms) (Terms, bool) {
 }
 
 func appendProduct(product Terms, b *Term, other Terms) Terms {
-	if b.Empty() || slices.ContainsFunc(other, b.implies) {
+	if b.Empty() || slices.ContainsFunc(other, b.Implies) {
 		return append(product, b)
 	}
 	for _, o := range other {
@@ -64,8 +64,8 @@ func appendProduct(product Terms, b *Term, other Terms) Terms {
 func prune(terms Terms) Terms {
 	var kept Terms
 	for i, t := range terms {
-		narrowsLater := func(later *Term) bool { return t.implies(later) && !later.implies(t) }
-		if t.unknown != nil || !slices.ContainsFunc(kept, t.implies) && !slices.ContainsFunc(terms[i+1:], narrowsLater) {
+		narrowsLater := func(later *Term) bool { return t.Implies(later) && !later.Implies(t) }
+		if t.unknown != nil || !slices.ContainsFunc(kept, t.Implies) && !slices.ContainsFunc(terms[i+1:], narrowsLater) {
 			kept = append(kept, t)
 		}
 	}
@@ -93,8 +93,8 @@ func (t *Term) has(r *Requirement) bool {
 	return false
 }
 
-// implies reports whether t spells out all that another term requires.
-func (t *Term) implies(other *Term) bool {
+// Implies reports whether t spells out all that another term requires.
+func (t *Term) Implies(other *Term) bool {
 	for i := range other.Requirements {
 		if !t.has(&other.Requirements[i]) {
 			return false

@@ -13,11 +13,29 @@ type Selection struct {
 	Terms    Terms
 }
 
+// SelectionOf picks the selection out of a pod's items.
+func SelectionOf(items Items) (s Selection) {
+	for i := range items {
+		if it := &items[i]; it.List == NodeSelector {
+			s.Selector = append(s.Selector, it.Pair)
+		} else if it.List == NodeRequired {
+			s.Terms = append(s.Terms, it.Term)
+		}
+	}
+	s.Selector = kube.Sorted(s.Selector)
+	return s
+}
+
 // anyNode stands in for nil terms where a loop needs one term to try.
 var anyNode = Terms{{}}
 
 // None reports whether the selection says nothing.
 func (s *Selection) None() bool { return len(s.Selector) == 0 && s.Terms == nil }
+
+// Matches reports whether a node meets the selection.
+func (s *Selection) Matches(node *kube.Node) bool {
+	return !slices.ContainsFunc(s.Selector, func(pair kube.Label) bool { return !node.Labels.Contains(pair) }) && s.Terms.Match(node)
+}
 
 // AppendKeys appends the keys that the selection mentions to an empty slice, in order.
 func (s *Selection) AppendKeys(keys []NodeKey) []NodeKey {

@@ -61,6 +61,16 @@ func (t *Toleration) Tolerates(taint *corev1.Taint) bool {
 	}
 }
 
+// Covers reports whether another toleration adds nothing to this one, as
+// PodTolerationRestriction sees it.
+func (t *Toleration) Covers(other *Toleration) bool {
+	exists := t.Operator == corev1.TolerationOpExists
+	return (t.Key == other.Key || t.Key == "" && exists) &&
+		(t.Effect == other.Effect || t.Effect == "") &&
+		(t.Effect != corev1.TaintEffectNoExecute || t.Seconds >= other.Seconds) &&
+		(exists || t.Operator == other.Operator && t.Value == other.Value)
+}
+
 // compareDecimals returns 0 unless both are integers, written as Go would.
 func compareDecimals(a, b string) int {
 	x, errX := strconv.ParseInt(a, 10, 64)

@@ -47,6 +47,12 @@ func AppendCanonical(b, value []byte) []byte {
 	return b
 }
 
+// Unambiguous returns a value in canonical form. It refuses what two parsers
+// could read differently: a repeated name, or invalid UTF-8.
+func Unambiguous(value []byte) ([]byte, error) {
+	return jsontext.AppendFormat(nil, value, jsontext.ReorderRawObjects(true))
+}
+
 // PlainlyCanonical is a quick test that most values from Kubernetes pass. One
 // that has an escape or is not ASCII fails it, canonical or not.
 func PlainlyCanonical(value []byte) bool {

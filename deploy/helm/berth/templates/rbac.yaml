@@ -17,6 +17,12 @@ rules:
   - apiGroups: [""]
     resources: [namespaces, nodes, persistentvolumes, persistentvolumeclaims]
     verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
   # Pods' owners.
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets, daemonsets]

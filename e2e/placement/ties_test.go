@@ -1,0 +1,141 @@
+package placement_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// A tie is what already fixes where a pod can run. volumes_test.go has those of storage.
+
+func TestAPodThatNamesItsNodeRunsThere(t *testing.T) {
+	const node = "$NS-other-a1"
+	s := newScenario(t)
+	s.addNamedPools("apps", "other")
+	for i, rule := range []string{"nodeSelector: {pool: apps}", nodeAffinity(in("pool", "apps")), "replace: [nodeSelector, nodeAffinity], nodeSelector: {pool: apps}"} {
+		s.setRule(rule)
+		for how, spec := range (set{
+			"selector": "nodeSelector: {" + nodeKey + ": " + node + "}",
+			"affinity": nodeAffinity(in(nodeKey, node)),
+			"field":    nodeAffinity("matchFields: [{key: metadata.name, operator: In, values: [" + node + "]}]"),
+		}) {
+			pod := s.schedule(s.podWith(fmt.Sprint(how, i), "debug", spec))
+			assert.Equal(t, "other", s.on("pool", pod), "%s under %s", how, rule)
+			s.waitEvent(pod.Name, "rule/"+s.ns)
+		}
+	}
+}
+
+func TestASelectorGivesWayToANamedNodeNoMoreThanItMust(t *testing.T) {
+	s := newScenario(t)
+	s.addNamedPools("apps", "other")
+	s.setRule("nodeSelector: {pool: apps, kubernetes.io/arch: amd64}")
+	outside := "nodeSelector: {" + nodeKey + ": $NS-other-a1}"
+
+	assert.Contains(t, s.schedule(s.podWith("outside", "a", outside)).Spec.NodeSelector, corev1.LabelArchStable)
+	either := s.podWith("either", "a", nodeAffinity(in(nodeKey, "$NS-apps-a1, $NS-other-a1")))
+	assert.Equal(t, "apps", s.on("pool", s.schedule(lure(either, "pool", "other"))))
+
+	s.setRule("enforce: true, nodeSelector: {pool: apps}")
+	assert.Contains(t, s.unschedulable(s.createPod(s.podWith("enforced", "a", outside)).Name), "selector")
+}
+
+func TestAWindowsPodIsNotForcedOntoLinux(t *testing.T) {
+	s := newScenario(t)
+	s.addPools(pool{Name: "linux", Zones: oneZone}, pool{Name: "windows", Zones: oneZone, Labels: set{corev1.LabelOSStable: "windows"}})
+	for i, rule := range []string{"nodeSelector: {kubernetes.io/os: linux}", nodeAffinity(in(corev1.LabelOSStable, "linux"))} {
+		s.setRule(rule)
+		for _, os := range []string{"windows", "linux"} {
+			pod := lure(s.podWith(fmt.Sprint(os, i), os, "os: {name: "+os+"}"), "pool", "windows")
+			assert.Equal(t, os, s.on("pool", s.schedule(pod)), rule)
+		}
+		s.waitEvent(fmt.Sprint("windows", i), "rule/"+s.ns)
+	}
+}
+
+func TestAPodRunsWhereItsRuntimeClassSays(t *testing.T) {
+	s := newScenario(t)
+	s.addPools(pool{Name: "apps", Zones: oneZone}, pool{Name: "sandbox", Zones: oneZone, Taints: taint("sandbox")})
+	s.apply(`
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: $NS}
+handler: runsc
+scheduling:
+  nodeSelector: {pool: sandbox}
+  tolerations: [{key: sandbox, operator: Exists}]`)
+	for i, replace := range []string{"nodeSelector", "tolerations", "nodeSelector, tolerations"} {
+		s.setRule("replace: [" + replace + "], nodeSelector: {pool: apps}")
+		pod := s.schedule(s.podWith(fmt.Sprint("sandboxed-", i), "a", "runtimeClassName: $NS"))
+		assert.Equal(t, "sandbox", s.on("pool", pod), replace)
+		s.waitEvent(pod.Name, "rule/"+s.ns)
+	}
+	own := s.podWith("own", "a", "nodeSelector: {pool: sandbox}")
+	assert.Equal(t, "apps", s.on("pool", s.schedule(own)), "the same selector, written by the pod's owner, is replaced")
+}
+
+func TestReplaceKeepsTheNamespacesNodeSelector(t *testing.T) {
+	s := newScenario(t)
+	s.addNamedPools("any")
+	for i, rule := range []string{"replace: [nodeSelector]", "replace: [nodeSelector], nodeSelector: {" + siteKey + ": " + examplesSite + "}"} {
+		s.setRule(rule)
+		pod := s.podWith(fmt.Sprint("web-", i), "web", "nodeSelector: {pool: gone}")
+		assert.Equal(t, s.ns, s.on(siteKey, s.schedule(lure(pod, siteKey, examplesSite))), rule)
+	}
+}
+
+func TestReplaceKeepsTheTolerationOfADevice(t *testing.T) {
+	s := newScenario(t)
+	s.addNodes(withGPUs(s.nodes(pool{Name: "gpu", Zones: oneZone, Taints: taint(gpu)}))...)
+	s.setRule("replace: [tolerations]")
+	pod := s.podWith("trainer", "trainer", "tolerations: [{key: spot, operator: Exists}]")
+	requestGPU(&pod.Spec)
+
+	placed := s.schedule(pod)
+	assert.NotContains(t, tolerationKeys(&placed.Spec), "spot")
+	idle := s.createPod(s.podWith("idle", "idle", "tolerations: [{key: "+gpu+", operator: Exists}]"))
+	assert.Contains(t, s.unschedulable(idle.Name), "taint", "a pod that asks for no device loses it")
+}
+
+func TestPodsThatRequireAnothersNodeAllJoinIt(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct{ preset, key string }{
+		{"spreadAcrossZones", nodeKey}, {"spreadAcrossZones", zoneKey}, {"spreadAcrossNodes", nodeKey}, {"spreadAcrossNodes", zoneKey}, {"onePerNode", nodeKey},
+	} {
+		t.Run(test.preset+" "+test.key, func(t *testing.T) {
+			s := newScenario(t)
+			s.addPools(pool{Name: "any", Zones: threeZones})
+			s.setPreset(test.preset)
+			pods := []corev1.Pod{s.schedule(newPod("workspace", "workspace", nil))}
+			for i := range 3 {
+				pods = append(pods, s.schedule(s.podWith(fmt.Sprint("task-", i), "task", "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: "+
+					"[{topologyKey: "+test.key+", labelSelector: {matchLabels: {app: workspace}}}]}}")))
+			}
+			assert.Equal(t, []int{4}, s.spread(nodeKey, pods...))
+			s.waitEvent("task-2", test.preset)
+		})
+	}
+}
+
+func TestReplaceKeepsWhatKubeVirtNeeds(t *testing.T) {
+	const model = "cpu-model.node.kubevirt.io/EPYC"
+	s := newScenario(t)
+	nodes := s.nodes(
+		pool{Name: "plain", Zones: oneZone, Labels: set{model: "true"}},
+		pool{Name: "other-cpu", Zones: oneZone, Labels: set{"kubevirt.io/schedulable": "true"}},
+		pool{Name: "virt", Zones: oneZone, Labels: set{"kubevirt.io/schedulable": "true", model: "true"}})
+	shrink(nodes[2:])
+	s.addNodes(nodes...)
+	s.setRule("replace: [nodeSelector, nodeAffinity, podAntiAffinity]")
+	launcher := s.podWith("vm", "", `nodeSelector: {kubevirt.io/schedulable: "true", pool: gone}, `+nodeAffinity(in(model, `"true"`)))
+	launcher.Labels = set{"kubevirt.io": "virt-launcher", createdBy: "uid-vm", "vmi.kubevirt.io/id": "vm"}
+	source := s.schedule(launcher)
+	assert.Equal(t, "virt", s.on("pool", source))
+
+	// The migration's target fits only the source's node, so it must wait.
+	target := migrationTwin(&source)
+	target.Spec.NodeSelector = set{nodeKey: source.Spec.NodeName}
+	assert.Contains(t, s.unschedulable(s.createPod(target).Name), "anti-affinity")
+}

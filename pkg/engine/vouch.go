@@ -1,0 +1,162 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/engine/match"
+	"github.com/berth-k8s/berth/pkg/engine/merge"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+)
+
+// A tenant can write a record, and so claim that Berth added what another
+// webhook did. Berth takes a node constraint or a toleration off a pod only if
+// an admin's rule or the stored template of its workload vouches for the claim.
+
+// Template is what Berth needs to know of a workload's stored pod template.
+type Template struct {
+	// record is the SHA-256 of RecordAnnotation, or zero.
+	record [sha256.Size]byte
+	// delayedTaints are those that it sets an eviction delay for.
+	delayedTaints []string
+}
+
+var plainTemplate = &Template{}
+
+// TemplateOf keeps no pointer to the template.
+func TemplateOf(from *corev1.PodTemplateSpec) *Template {
+	var t Template
+	for _, toleration := range from.Spec.Tolerations {
+		if (toleration.Key == corev1.TaintNodeNotReady || toleration.Key == corev1.TaintNodeUnreachable) && !slices.Contains(t.delayedTaints, toleration.Key) {
+			t.delayedTaints = append(t.delayedTaints, toleration.Key)
+		}
+	}
+	if record, found := from.Annotations[RecordAnnotation]; found {
+		t.record = sha256.Sum256([]byte(record))
+	} else if t.delayedTaints == nil {
+		return plainTemplate
+	}
+	return &t
+}
+
+// recordIsOurs reports whether Berth can tell that it wrote the pod's whole
+// record. It writes a template's anew at each change, unless that is a Job's or
+// a managed one.
+func (p *pod) recordIsOurs(old *kube.Object) bool {
+	record := p.Annotations.Get(RecordAnnotation)
+	if !p.storedTemplate {
+		kind := kube.KindNamed(p.top.Kind)
+		return p.top.Template != nil && kind.Reviewed && kind.Name != kube.KindJob && !p.managed && p.top.Template.record == sha256.Sum256([]byte(record))
+	}
+	if old == nil || old.Controller != (kube.Reference{}) && old.Kind != kube.KindDaemonSet {
+		return false
+	}
+	was, _ := old.Pod()
+	return was != nil && was.Annotations.Get(RecordAnnotation) == record
+}
+
+// orphaned reports whether a controller made the pod, and it names none: a backup
+// restores pods so, ahead of the workloads whose settings placed them.
+func (p *pod) orphaned() bool {
+	return !p.isTemplate() && p.Controller.Name == "" &&
+		slices.ContainsFunc(kube.Kinds, func(kind kube.Kind) bool { return slices.ContainsFunc(kind.PodLabels, p.Labels.Has) })
+}
+
+// undo returns the pod's items with all that its record claims undone, and with
+// only what is vouched for undone. sound is set if there is no difference.
+func undo(policy *Policy, pod *pod, s *sources, items scheduling.Items) (claimed, vouched scheduling.Items, sound bool) {
+	claimed = pod.record.Undo(items, nil)
+	switch {
+	case pod.record == nil:
+		return claimed, claimed, true
+	case pod.orphaned():
+		return claimed, items, false
+	case pod.trustsRecord:
+		return claimed, claimed, true
+	}
+	vouched = pod.record.Undo(items, &voucher{policy: policy, subject: &pod.subject, ranked: s.ranked})
+	// What was removed may contradict what has to stay in its place.
+	if selection := scheduling.SelectionOf(vouched); !selection.Satisfiable() {
+		vouched = items
+	}
+	return claimed, vouched, vouched.Same(claimed)
+}
+
+// claim is one thing that a source may have written, in a form that can be looked up.
+type claim struct {
+	toleration scheduling.Toleration
+	// text is a requirement on nodes, or the JSON of a preferred term.
+	text string
+}
+
+func requirementClaim(r *scheduling.Requirement) claim {
+	return claim{text: strings.Join(append([]string{r.Key.Name, string(r.Operator)}, r.Values...), "\x00")}
+}
+
+// itemClaim takes a pair, a toleration or a preferred term. A pair may reach the pod as a requirement.
+func itemClaim(item *scheduling.Item) claim {
+	switch item.List {
+	case scheduling.NodeSelector:
+		return requirementClaim(&scheduling.Requirement{Key: scheduling.NodeKey{Name: item.Pair.Key}, Operator: corev1.NodeSelectorOpIn, Values: []string{item.Pair.Value}})
+	case scheduling.Tolerations:
+		return claim{toleration: item.Toleration}
+	default:
+		return claim{text: string(item.AppendCanonical(nil))}
+	}
+}
+
+func eachClaim(items scheduling.Items, visit func(claim)) {
+	for i := range items {
+		switch item := &items[i]; {
+		case item.List == scheduling.NodeRequired:
+			for j := range item.Term.Requirements {
+				visit(requirementClaim(&item.Term.Requirements[j]))
+			}
+		case item.List <= scheduling.NodePreferred:
+			visit(itemClaim(item))
+		}
+	}
+}
+
+// indexClaims finds the rules that write each thing.
+func (p *Policy) indexClaims() map[claim][]*rule {
+	index := map[claim][]*rule{}
+	for _, r := range p.rules {
+		if !r.dryRun {
+			eachClaim(r.items, func(c claim) { index[c] = append(index[c], r) })
+		}
+	}
+	return index
+}
+
+// voucher vouches for what an admin asks of pods in a namespace: by a rule that
+// could match there, or by the namespace's own settings. An application's
+// settings vouch for nothing, since a tenant can ask for any selector.
+type voucher struct {
+	policy  *Policy
+	subject *match.Subject
+	ranked  []source
+	// asked holds the claims of the admin's sources among the ranked.
+	asked map[claim]bool
+}
+
+func (v *voucher) Item(item *scheduling.Item) bool { return v.vouches(itemClaim(item)) }
+
+func (v *voucher) Requirement(r *scheduling.Requirement) bool { return v.vouches(requirementClaim(r)) }
+
+func (v *voucher) vouches(c claim) bool {
+	if v.asked == nil {
+		v.asked = map[claim]bool{}
+		for _, s := range v.ranked {
+			if s.tier != merge.Setting {
+				eachClaim(s.items, func(c claim) { v.asked[c] = true })
+			}
+		}
+	}
+	elsewhere := func(c match.Condition) bool { return testsNamespace(c) && !c.Holds(v.subject) }
+	return v.asked[c] || slices.ContainsFunc(v.policy.claims()[c], func(r *rule) bool { return !slices.ContainsFunc(r.matcher, elsewhere) })
+}
