@@ -31,14 +31,20 @@ const floodRules = `{apiVersion: berth.dev/v1, kind: Ruleset, rules: [
 // A flood returns once its clients have been answered, or have stalled.
 type flood func(r replica) error
 
-// reviews posts a pod from many clients at once. Each must get an answer, or be told to come back.
-func reviews(clients int, pod string) flood {
+func reviews(clients int, pod string) flood { return posts(clients, "/mutate", "Pod", pod) }
+
+func checks(clients int, configMap string) flood {
+	return posts(clients, "/validate", "ConfigMap", configMap)
+}
+
+// posts sends an object from many clients at once. Each must get an answer, or be told to come back.
+func posts(clients int, route, kind, object string) flood {
 	return func(r replica) error {
-		review := bytes.Replace(reviewOf("Pod", r.apps, []byte(`"POD"`), false), []byte(`"POD"`), []byte(pod), 1)
+		review := bytes.Replace(reviewOf(kind, r.apps, []byte(`"OBJECT"`), false), []byte(`"OBJECT"`), []byte(object), 1)
 		var all errgroup.Group
 		for range clients {
 			all.Go(func() error {
-				if _, err := r.post("/mutate", review); err != nil && !strings.Contains(err.Error(), "503") {
+				if _, err := r.post(route, review); err != nil && !strings.Contains(err.Error(), "503") {
 					return err
 				}
 				return nil
@@ -115,6 +121,7 @@ func TestAFloodTakesUnder256MiBAndOthersAreStillServed(t *testing.T) {
 		"long labels":           reviews(20, `{"metadata":{"labels":{"app":"`+strings.Repeat("x", 2_000_000)+`"}}}`),
 		"the longest label":     reviews(4, `{"metadata":{"labels":{"app":"\n`+strings.Repeat("x", 39<<20)+`"}}}`),
 		"the largest bodies":    reviews(8, `{"a":"`+strings.Repeat("x", 39<<20)+`"}`),
+		"a dense ConfigMap":     checks(2, `{"metadata":{"managedFields":`+empties(3_000_000)+`}}`),
 		"long headers":          stalled(100, overTLS, unfinishedHeaders(970_000)),
 		"long headers, ops":     stalled(100, toOps, unfinishedHeaders(970_000)),
 		"many headers":          stalled(1000, overTLS, unfinishedHeaders(8_000)),

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -43,21 +43,26 @@ type Handler struct {
 	// bodies is the memory for large bodies, and work that for deciding.
 	bodies, work  budget
 	strideTimeout time.Duration
+	// checking is held while a ruleset is checked. That takes memory for all the
+	// rules and nodes, however small the review.
+	checking chan struct{}
+	// Any client can make a review fail, so not every failure is logged.
+	failureLog *rate.Limiter
 }
+
+const loggedFailuresPerSecond, loggedFailureBurst = 10, 200
 
 // New returns a Handler.
 func New(config Config) *Handler {
-	return &Handler{config: config, bodies: budget{size: bodyBudget}, work: budget{size: workBudget}, strideTimeout: strideTimeout}
+	return &Handler{
+		config: config, bodies: budget{size: bodyBudget}, work: budget{size: workBudget}, strideTimeout: strideTimeout,
+		checking: make(chan struct{}, 1), failureLog: rate.NewLimiter(loggedFailuresPerSecond, loggedFailureBurst),
+	}
 }
 
 // Mutate places pods, and checks and places workloads.
 func (h *Handler) Mutate(w http.ResponseWriter, r *http.Request) {
 	h.serve(w, r, (*Handler).mutate)
-}
-
-// Validate refuses a ConfigMap that would make the rules invalid.
-func (h *Handler) Validate(w http.ResponseWriter, r *http.Request) {
-	h.serve(w, r, (*Handler).validate)
 }
 
 // admitFunc fills in an exchange's verdict.
@@ -77,29 +82,6 @@ func (h *Handler) mutate(ctx context.Context, policy *engine.Policy, x *exchange
 		h.config.Observer.Decided(x.decision, x.review.dryRun)
 	}
 	return err
-}
-
-func (h *Handler) validate(ctx context.Context, _ *engine.Policy, x *exchange) error {
-	if x.resource != Ruleset {
-		return nil
-	}
-	var configMap corev1.ConfigMap
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(x.review.rawObject, &configMap); err != nil {
-		return withStatus(http.StatusBadRequest, "request.object is not a ConfigMap: %w", err)
-	}
-	configMap.Namespace = x.review.object.Namespace
-	// A ConfigMap that is being deleted must be able to lose its finalizers.
-	if configMap.DeletionTimestamp != nil {
-		return nil
-	}
-	warnings, err := h.config.CheckRuleset(ctx, &configMap)
-	for _, warning := range warnings {
-		x.verdict.notices = append(x.verdict.notices, engine.Notice{Message: warning})
-	}
-	if err != nil {
-		x.verdict.refusal = "the rules would be invalid:\n" + err.Error()
-	}
-	return nil
 }
 
 // exchange is the memory of one request and its response.
@@ -180,7 +162,9 @@ func (h *Handler) receive(w http.ResponseWriter, r *http.Request, x *exchange) e
 func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, err error) (outcome Outcome) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			h.config.Log.Error(nil, "Panic in a review", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			if h.failureLog.Allow() {
+				h.config.Log.Error(nil, "Panic in a review", "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			}
 			outcome = h.failOnPanic(w, x)
 		}
 	}()
@@ -204,19 +188,6 @@ func (h *Handler) answer(w http.ResponseWriter, r *http.Request, x *exchange, er
 	}
 }
 
-var errInternal = errors.New("internal error")
-
-// failOnPanic keeps a bug that an object can provoke from being a way past an enforced rule.
-func (h *Handler) failOnPanic(w http.ResponseWriter, x *exchange) Outcome {
-	if !x.mustBeDecided(errInternal) {
-		return h.fail(w, x, errInternal)
-	}
-	h.config.Log.Error(errInternal, "Review failed", x.review.describe(x.body)...)
-	x.verdict = verdict{refusal: fmt.Sprintf("the %s cannot be placed: %v", x.review.kind, errInternal)}
-	h.respond(w, x)
-	return Failed
-}
-
 func (h *Handler) review(ctx context.Context, x *exchange, skipped ...string) error {
 	err := x.review.read(x.body, skipped...)
 	if x.resource = x.review.resource(); err != nil {
@@ -238,30 +209,4 @@ func (h *Handler) respond(w http.ResponseWriter, x *exchange) {
 	}
 	// If the API server has gone, it has applied failurePolicy already.
 	_, _ = w.Write(x.response)
-}
-
-// fail answers with an HTTP error and never with a refusal, so that the
-// webhook's failurePolicy decides.
-func (h *Handler) fail(w http.ResponseWriter, x *exchange, err error) Outcome {
-	status := http.StatusInternalServerError
-	if known, ok := errors.AsType[*statusError](err); ok {
-		status = known.status
-	}
-	if x.review.uid != "" {
-		h.config.Log.Error(err, "Review failed", append(x.review.describe(x.body), "status", status)...)
-	} else {
-		h.config.Log.V(1).Info("Review not answered", "status", status, "reason", err.Error())
-	}
-	if status == http.StatusMethodNotAllowed {
-		w.Header().Set("Allow", http.MethodPost)
-	}
-	if status == http.StatusRequestTimeout || status == http.StatusServiceUnavailable {
-		// Otherwise net/http would wait for the rest of the body before it answers.
-		w.Header().Set("Connection", "close")
-	}
-	http.Error(w, err.Error(), status)
-	if status < http.StatusInternalServerError {
-		return Malformed
-	}
-	return Failed
 }

@@ -195,7 +195,7 @@ func TestNoReviewIsAnsweredBeforeRulesAreLoaded(t *testing.T) {
 func TestValidate(t *testing.T) {
 	h, _ := newHandler(t, everyPod)
 	h.config.CheckRuleset = func(_ context.Context, configMap *corev1.ConfigMap) ([]string, error) {
-		if fault := configMap.Data["fault"]; fault != "" {
+		if fault := configMap.Data["fault"] + string(configMap.BinaryData["fault"]); fault != "" {
 			return nil, errors.New(configMap.Namespace + ": " + fault)
 		}
 		return nil, nil
@@ -204,6 +204,7 @@ func TestValidate(t *testing.T) {
 	for name, c := range map[string]struct{ configMap, refusal string }{
 		"valid":         {`{"metadata":{` + labelled + `}}`, ""},
 		"invalid":       {`{"metadata":{` + labelled + `},"data":{"fault":"a \"typo\""}}`, "the rules would be invalid:\nshop: a \"typo\""},
+		"not UTF-8":     {`{"metadata":{` + labelled + `},"binaryData":{"fault":"eA=="}}`, "the rules would be invalid:\nshop: x"},
 		"being deleted": {`{"metadata":{` + labelled + `,"deletionTimestamp":"2026-01-01T00:00:00Z"},"data":{"fault":"x"}}`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -214,6 +215,33 @@ func TestValidate(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRulesetsAreCheckedOneAtATime(t *testing.T) {
+	h, _ := newHandler(t, everyPod)
+	body := reviewOf("/ConfigMap", `{}`)
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	second := httptest.NewRecorder()
+	h.config.CheckRuleset = func(context.Context, *corev1.ConfigMap) ([]string, error) {
+		h.Validate(second, newRequest(body).WithContext(impatient))
+		return nil, nil
+	}
+	assert.Equal(t, http.StatusOK, post(h.Validate, body).Code)
+	assert.Equal(t, http.StatusServiceUnavailable, second.Code)
+	assert.Empty(t, h.checking)
+}
+
+func TestFailuresAreLoggedAtABoundedRate(t *testing.T) {
+	h, seen := newHandler(t, everyPod)
+	lines := 0
+	h.config.Log = funcr.New(func(_, _ string) { lines++ }, funcr.Options{})
+	for range 10 * loggedFailureBurst {
+		post(h.Mutate, reviewOf("/Pod", `null`))
+	}
+	assert.EqualValues(t, 10*loggedFailureBurst, seen.reviews[Pod][Malformed].Load())
+	assert.GreaterOrEqual(t, lines, loggedFailureBurst)
+	assert.Less(t, lines, 5*loggedFailureBurst)
 }
 
 // FuzzMutate checks that no body gets a 5xx, and that every patch applies.

@@ -154,10 +154,7 @@ func (rv *review) resource() Resource {
 // describe returns a log line's keys and values for the object under review.
 // Most pods have no name yet, so it gives what they are made from.
 func (rv *review) describe(body []byte) []any {
-	metadata := valueAt(body, "request", "object", "metadata")
-	r := rawjson.Open(valueAt(metadata, "generateName"))
-	generateName := r.Text()
-	_ = r.Close() // An object that has none is described without.
+	generateName := textAt(body, "request", "object", "metadata", "generateName")
 	owner := rv.object.Controller
 	var pairs []any
 	for _, pair := range [][2]string{
@@ -185,4 +182,12 @@ func valueAt(data []byte, members ...string) []byte {
 		_ = r.Close()
 	}
 	return data
+}
+
+// textAt returns the string below a path of members, or "".
+func textAt(data []byte, members ...string) string {
+	r := rawjson.Open(valueAt(data, members...))
+	text := r.Text()
+	_ = r.Close()
+	return text
 }
