@@ -48,6 +48,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 	}
 	root.AddCommand(
 		newServeCommand(),
+		newStatusCommand(),
 		newListCommand(),
 		newExplainCommand(),
 		newPlanCommand(),
