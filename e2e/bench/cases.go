@@ -16,7 +16,7 @@ type benchCase struct {
 }
 
 const (
-	armToleration = `{key: arch, value: arm64, effect: NoSchedule}`
+	armToleration = `{key: arch, operator: Equal, value: arm64, effect: NoSchedule}`
 	hardZone      = `maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule, nodeTaintsPolicy: Honor`
 	softZone      = `maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway`
 	softNode      = `maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway`
@@ -38,7 +38,7 @@ topologySpreadConstraints:
 
 	pooler = &benchCase{"Zalando pooler with replace, 7 KB", "zalando-pooler-pod.json", "acid-orders", `
 nodeSelector: {pool: pooler, kubernetes.io/arch: amd64}
-tolerations: [{key: dedicated, value: pooler, effect: NoSchedule}]
+tolerations: [{key: dedicated, operator: Equal, value: pooler, effect: NoSchedule}]
 topologySpreadConstraints:
   - {` + softZone + `, labelSelector: &peers {matchLabels: {
       application: db-connection-pooler, cluster-name: acid-orders0, connection-pooler: acid-orders0-pooler, pod-template-hash: 5b8c499fd9}}}
@@ -60,6 +60,7 @@ affinity:
 topologySpreadConstraints:
   - {` + hardZone + `, labelSelector: &peers {
       matchLabels: {cnpg.io/cluster: billing0}, matchExpressions: [{key: cnpg.io/instanceName, operator: Exists}]}}
+  - {` + softZone + `, nodeAffinityPolicy: Ignore, labelSelector: *peers}
   - {` + softNode + `, labelSelector: *peers}`}
 
 	unmatched = &benchCase{"No rule matches, 5 KB", "kusion-server-pod.json", "kusion-server", ""}

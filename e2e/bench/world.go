@@ -48,6 +48,14 @@ var (
 	}
 )
 
+// storageClass is every claim's. One that bound at once would soften the hard presets.
+const storageClass = `
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: standard}
+provisioner: csi.example.com
+volumeBindingMode: WaitForFirstConsumer`
+
 // startWorld spreads the requests of each case over a number of instances.
 func startWorld(ctx context.Context, root string, instances int, pools ...controlplane.Pool) (_ *world, err error) {
 	cluster, err := controlplane.Start(ctx, controlplane.Options{APIServerOnly: true, APIServerArgs: policyGate})
@@ -81,6 +89,9 @@ func startWorld(ctx context.Context, root string, instances int, pools ...contro
 		if err := w.CreateNamespace(ctx, name, berth.Enabled()); err != nil {
 			return nil, err
 		}
+	}
+	if err := w.Apply(ctx, "", storageClass); err != nil {
+		return nil, err
 	}
 	for _, pool := range pools {
 		if err := w.AddNodes(ctx, pool.Nodes()...); err != nil {
@@ -173,9 +184,10 @@ func (c *creator) createClaim(ctx context.Context, namespace, name, volume strin
 	_, c.err = c.Client.CoreV1().PersistentVolumeClaims(namespace).Create(ctx, &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:   corev1.VolumeResourceRequirements{Requests: oneGiB},
-			VolumeName:  volume,
+			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:        corev1.VolumeResourceRequirements{Requests: oneGiB},
+			VolumeName:       volume,
+			StorageClassName: new("standard"),
 		},
 	}, metav1.CreateOptions{})
 }

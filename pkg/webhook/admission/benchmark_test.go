@@ -31,27 +31,47 @@ const referenceRules = `
   tolerations: [{key: dedicated, value: pooler, effect: NoSchedule}]
   topologyPolicy: [preferSpreadAcrossZones, onePerNode]`
 
-// warmFacts answers as warm caches do, with a tainted node for each rule.
+// warmFacts answers as warm caches do: each rule has a tainted pool in three
+// zones, and claims wait for their pods.
 type warmFacts struct {
 	engine.Offline
 	workload engine.Workload
+	class    engine.StorageClass
 	nodes    *guard.Nodes
 }
 
 func newWarmFacts() *warmFacts {
-	node := func(pool, arch string) kube.Node {
-		return kube.Node{
-			Name:   pool,
-			Labels: kube.LabelsOf(map[string]string{"pool": pool, corev1.LabelArchStable: arch, corev1.LabelTopologyZone: "a"}),
-			Taints: []corev1.Taint{{Key: "dedicated", Value: pool, Effect: corev1.TaintEffectNoSchedule}},
+	var nodes []kube.Node
+	for _, zone := range []string{"a", "b", "c"} {
+		for pool, arch := range map[string]string{"db": "arm64", "pooler": "amd64"} {
+			name, taint := pool+"-"+zone, corev1.Taint{Key: "dedicated", Value: pool, Effect: corev1.TaintEffectNoSchedule}
+			if pool == "db" {
+				taint.Key, taint.Value = "arch", arch
+			}
+			nodes = append(nodes, kube.Node{
+				Name: name,
+				Labels: kube.LabelsOf(map[string]string{
+					"pool": pool, corev1.LabelArchStable: arch, corev1.LabelTopologyZone: zone, corev1.LabelHostname: name,
+				}),
+				Taints: []corev1.Taint{taint},
+			})
 		}
 	}
 	return &warmFacts{
 		Offline: engine.Offline{Namespaces: map[string]*engine.Namespace{
 			"shop": engine.NewNamespace("shop", nil, nil), "kusion": engine.NewNamespace("kusion", nil, nil),
 		}},
-		nodes: guard.NewNodes([]kube.Node{node("db", "arm64"), node("pooler", "amd64")}),
+		class: engine.StorageClass{Name: "standard", WaitsForPod: true},
+		nodes: guard.NewNodes(nodes),
 	}
+}
+
+func (f *warmFacts) Claim(context.Context, string, string) (engine.Claim, error) {
+	return engine.Claim{Exists: true, Class: f.class.Name, OneNode: true}, nil
+}
+
+func (f *warmFacts) StorageClass(context.Context, string) (*engine.StorageClass, error) {
+	return &f.class, nil
 }
 
 func (f *warmFacts) Nodes() *guard.Nodes { return f.nodes }
