@@ -110,7 +110,7 @@ func TestAuditFollowsAPodThatStaysInTheOldPool(t *testing.T) {
 	s.apply("stays", strings.Replace(statefulSet("db", 1, ""), "spec: {containers", "spec: {"+own+"containers", 1))
 	require.Equal(t, "old-a1", s.bound("stays", 1)[0].Spec.NodeName)
 	advice := s.audit("stays", 1)
-	assert.Contains(t, advice, "rule/move loses on pool to the pod's own nodeAffinity")
+	assert.Contains(t, advice, "rule/move loses on the node label pool to the pod's own nodeAffinity")
 	assert.Contains(t, advice, `a restart will not help; add "replace: [nodeAffinity]" to rule/move`)
 	assert.NotContains(t, advice, "kubectl")
 

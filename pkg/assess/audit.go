@@ -97,9 +97,13 @@ func (a *auditor) finding(w Workload) *Finding {
 	return a.findings[w]
 }
 
+// intend decides as if no volume were bound. One makes rules give way for the pod, which is then still not where they want it.
+func (a *auditor) intend(ctx context.Context, pod *simulate.Pod) (*decision, error) {
+	return a.rules.decideWith(ctx, pod, boundOnly{a.rules.facts, ""})
+}
+
 func (a *auditor) audit(ctx context.Context, pod *simulate.Pod) error {
-	// A bound volume makes rules give way for the pod, but it is still not where they want it.
-	intended, err := a.rules.decideWith(ctx, pod, boundOnly{a.rules.facts, ""})
+	intended, err := a.intend(ctx, pod)
 	if intended == nil {
 		return err
 	}
@@ -114,7 +118,7 @@ func (a *auditor) audit(ctx context.Context, pod *simulate.Pod) error {
 		return err
 	}
 	f, p := a.finding(intended.workloadOf(pod)), auditedPod{Pod: pod, today: today, intended: intended, diff: diff}
-	a.findingOf[pod], f.intended, f.pods = f, cmp.Or(f.intended, intended), append(f.pods, pod)
+	a.findingOf[pod], f.pods = f, append(f.pods, pod)
 	overruled := f.addOverruled(&p)
 	if pod.IsTemplate() {
 		// A template must be right for the nodes to come, too.
@@ -164,11 +168,24 @@ func (a *auditor) conclude(ctx context.Context) (err error) {
 		if f.Remedy, err = a.remedy(ctx, f); err != nil {
 			return err
 		}
-		if f.Zones = []Domain{}; f.intended != nil && !f.pods[0].IsTemplate() {
-			f.Zones = domainsOf(a.Census(zoneKeyOf(f.intended.presets), f.pods, f.intended.after), true)
+		if f.Zones, err = a.zonesOf(ctx, f.pods); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (a *auditor) zonesOf(ctx context.Context, pods []*simulate.Pod) ([]Domain, error) {
+	if len(pods) == 0 {
+		return []Domain{}, nil
+	}
+	intended, err := a.intend(ctx, pods[0])
+	if err != nil {
+		return nil, err
+	} else if pods[0].IsTemplate() {
+		pods = nil
+	}
+	return domainsOf(a.Census(zoneKeyOf(intended.presets), pods, intended.after), true), nil
 }
 
 func (a *auditor) isCalledFor(namespace string) bool {

@@ -231,8 +231,8 @@ func TestOnlyADeploymentThatNoOperatorComparesIsRestarted(t *testing.T) {
 	} {
 		w := newWorld(t, "a1 b1")
 		pod := w.run(w.policy(), w.replica("db", 0, ""), "a1")
-		pod.Labels["application"], pod.Labels["pod-template-hash"] = application, "1"
-		pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "ReplicaSet", "db-1"
+		pod.Labels["application"] = application
+		w.deploy("db", 1, "0", pod)
 		assert.Contains(t, w.audit(w.policy("nodeSelector: {zone: b}"))[0].Remedy.String(), want)
 	}
 }

@@ -26,6 +26,8 @@ type decision struct {
 	// group is the pod's berth.dev/group label, which a setting may add.
 	group string
 	after scheduling.Items
+	// written holds the hard constraints on other pods that a source spells out, in place of a preset.
+	written scheduling.Items
 	// changed is set if the pod is stored with other fields.
 	changed bool
 	// rules names those that matched, sources all but the pod itself, and enforced the enforced ones.
@@ -89,6 +91,7 @@ func preview(ctx context.Context, policy *engine.Policy, input *engine.Input) (*
 		rules: slices.Clone(from.Rules), overridden: from.Overridden(), presets: slices.Clone(from.Presets), notices: from.Notices,
 		app: from.Recognised(), peers: from.Peers(), overrulings: from.Overrulings(),
 	}
+	made.written = writtenConstraints(from, made)
 	for _, source := range from.Sources() {
 		if source.Name != engine.OwnSource {
 			made.sources = append(made.sources, source.Name)

@@ -24,15 +24,15 @@ type Diff struct {
 }
 
 // diffOf goes by text, so it passes over a default that is spelt out, or a
-// value that is there twice.
+// value that is there twice. So it does over a toleration that the other side covers for good.
 func diffOf(from, to scheduling.Items) Diff {
 	change := scheduling.Diff(from, to)
 	changed := change.Items()
 	// Text is costly, and only items with the same keys can have the same.
-	near := func(items scheduling.Items) (values []Value) {
+	near := func(items, others scheduling.Items) (values []Value) {
 		for i := range items {
 			it := &items[i]
-			if slices.ContainsFunc(changed, func(c *scheduling.Item) bool { return c.List == it.List && c.Key() == it.Key() }) {
+			if slices.ContainsFunc(changed, func(c *scheduling.Item) bool { return c.List == it.List && c.Key() == it.Key() }) && !isCovered(it, others) {
 				values = append(values, Value{it.List.String(), itemText(it)})
 			}
 		}
@@ -41,8 +41,15 @@ func diffOf(from, to scheduling.Items) Diff {
 	without := func(values, others []Value) []Value {
 		return slices.DeleteFunc(listed(values), func(v Value) bool { return slices.Contains(others, v) })
 	}
-	before, after := near(from), near(to)
+	before, after := near(from, to), near(to, from)
 	return Diff{Removed: without(before, after), Added: without(after, before)}
+}
+
+func isCovered(it *scheduling.Item, by scheduling.Items) bool {
+	return it.List == scheduling.Tolerations && it.Toleration.Seconds == scheduling.Forever &&
+		slices.ContainsFunc(by.In(it.List), func(other scheduling.Item) bool {
+			return other.Toleration.Seconds == scheduling.Forever && other.Toleration.Covers(&it.Toleration)
+		})
 }
 
 // listed returns a copy for which JSON says [] if it is empty, and never null.

@@ -59,8 +59,17 @@ type boundOnly struct {
 
 func (f boundOnly) Claim(ctx context.Context, namespace, name string) (engine.Claim, error) {
 	claim, err := f.Facts.Claim(ctx, namespace, name)
-	if name != f.claim && claim.Volume != nil {
-		claim.Volume = &engine.Volume{Name: claim.Volume.Name}
+	if name == f.claim || claim.Volume == nil {
+		return claim, err
 	}
+	// Only its class would then limit where it can be.
+	if claim.Class != "" {
+		class, err := f.StorageClass(ctx, claim.Class)
+		if err != nil || class != nil && class.Terms != nil {
+			claim.Volume = nil
+			return claim, err
+		}
+	}
+	claim.Volume = &engine.Volume{Name: claim.Volume.Name}
 	return claim, err
 }

@@ -21,10 +21,12 @@ type Finding struct {
 	Outdated []Change `json:"outdated"`
 	// Relabelled holds the pods whose nodes no longer pass their fields. Held
 	// holds those that a volume keeps on a node which the rules do not want.
-	Relabelled []Mismatch  `json:"relabelled,omitempty"`
-	Held       []Mismatch  `json:"heldByVolume,omitempty"`
-	Overruled  []Overruled `json:"overruled,omitempty"`
-	Breaches   []Breach    `json:"breaches"`
+	Relabelled []Mismatch `json:"relabelled,omitempty"`
+	Held       []Mismatch `json:"heldByVolume,omitempty"`
+	// Unmet holds the pods that break a hard spread or pod affinity of a rule's own. A preset's is a breach.
+	Unmet     []Mismatch  `json:"unmet,omitempty"`
+	Overruled []Overruled `json:"overruled,omitempty"`
+	Breaches  []Breach    `json:"breaches"`
 	// Zones counts its pods in each zone that has one, or could.
 	Zones  []Domain `json:"zones"`
 	Remedy Remedy   `json:"remedy"`
@@ -34,8 +36,6 @@ type Finding struct {
 	pods, misplaced []*simulate.Pod
 	// inPlace is no fault.
 	inPlace []Change
-	// intended is the decision for its first pod.
-	intended *decision
 	// stranded counts the pods that would find no node if they were made again.
 	stranded int
 }
@@ -47,7 +47,7 @@ type Mismatch struct {
 	Unmet Value  `json:"unmet"`
 }
 
-// Overruled is some pods whose own field beats a rule or a profile.
+// Overruled is some pods whose own field, or tie, beats a rule or a profile.
 type Overruled struct {
 	engine.Overruling
 	// Pods is empty for a template.
@@ -55,7 +55,7 @@ type Overruled struct {
 }
 
 func (f *Finding) hasFault() bool {
-	return f.Unchecked != "" || f.Pending != nil || len(f.Missed)+len(f.Outdated)+len(f.Relabelled)+len(f.Held)+len(f.Overruled)+len(f.Breaches) > 0
+	return f.Unchecked != "" || f.Pending != nil || len(f.Missed)+len(f.Outdated)+len(f.Relabelled)+len(f.Held)+len(f.Unmet)+len(f.Overruled)+len(f.Breaches) > 0
 }
 
 // toReplace returns the pods whose replacement would mend something.
@@ -86,7 +86,7 @@ func (f *Finding) addDrift(p *auditedPod, mendable bool) {
 
 // addOverruled passes over plain settings: they have no replace, and a pod's own field is meant to beat them.
 func (f *Finding) addOverruled(p *auditedPod) (found bool) {
-	for _, o := range p.today.overrulings {
+	for _, o := range p.intended.overrulings {
 		if !strings.HasPrefix(o.Source, "rule/") && !strings.HasPrefix(o.Source, "profile/") {
 			continue
 		}

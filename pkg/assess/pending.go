@@ -2,7 +2,6 @@ package assess
 
 import (
 	"context"
-	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
@@ -69,7 +68,5 @@ func (a *auditor) blame(ctx context.Context, pod *simulate.Pod) (*Obstacles, err
 }
 
 func isInjected(o *simulate.Obstacle, own scheduling.Items) bool {
-	return o.Cause == simulate.Field && slices.ContainsFunc(o.Items, func(it scheduling.Item) bool {
-		return !slices.ContainsFunc(own, func(other scheduling.Item) bool { return it.Equal(&other) })
-	})
+	return o.Cause == simulate.Field && len(scheduling.Diff(own, o.Items).Added[o.Items[0].List]) > 0
 }

@@ -40,6 +40,8 @@ const (
 	AddNode
 	// ReplaceField is for a source that loses to a field of the pod's own.
 	ReplaceField
+	// Untie is for a source that gives way to a class, or to the namespace's node selector.
+	Untie
 	// Simplify is for an object that cannot be read.
 	Simplify
 )
@@ -53,9 +55,9 @@ type Remedy struct {
 	Primary, Switchover string
 	// Budgets are those that cover Pod.
 	Budgets []*simulate.Budget
-	// Alone is set if Pod has no ready peer, and Disruption is what else it stands to lose.
-	Alone      bool
-	Disruption simulate.Disruption
+	// Alone is set if Pod has no ready peer, and Decisive if they need its vote. Disruption is what else it stands to lose.
+	Alone, Decisive bool
+	Disruption      simulate.Disruption
 	// Stranded says how many of the workload's Pods would fit no node.
 	Stranded, Pods int
 	Overruled      *Overruled
@@ -94,6 +96,8 @@ func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
 	switch {
 	case f.Unchecked != "":
 		r.Action = Simplify
+	case f.Overruled != nil && f.Overruled[0].Tie != "":
+		r.Action, r.Overruled = Untie, &f.Overruled[0]
 	case f.Overruled != nil:
 		r.Action, r.Overruled = ReplaceField, &f.Overruled[0]
 	case f.stranded > 0:
@@ -155,9 +159,15 @@ func (a *auditor) chooseReplacement(ctx context.Context, f *Finding, pods []*sim
 	if replicas := made.app.Peers(); len(replicas) > 0 {
 		peers = a.Select(f.Namespace, replicas.Normalize())
 	}
-	r.Disruption, r.Alone = first.Disruption, !slices.ContainsFunc(peers, func(peer *simulate.Pod) bool { return peer != first && isUp(peer) })
+	ready := 0
+	for _, peer := range peers {
+		if peer != first && isUp(peer) {
+			ready++
+		}
+	}
+	r.Disruption, r.Alone, r.Decisive = first.Disruption, ready == 0, made.app.Votes() && isUp(first) && 2*ready <= len(peers)
 	switch primacy := made.app.Primacy(first.Labels); {
-	case f.Kind == kube.KindJob, f.Kind == kube.KindCronJob, first.Object.Controller.Is(kube.KindJob), first.RunsOnce:
+	case f.Kind == kube.KindJob, f.Kind == kube.KindCronJob, first.Object.Controller.Is(kube.KindJob):
 		r.Action = AwaitNextRun
 	case primacy == catalog.Primary:
 		r.Action = SwitchOver
@@ -166,6 +176,8 @@ func (a *auditor) chooseReplacement(ctx context.Context, f *Finding, pods []*sim
 		r.Action, r.Switchover = AskOperator, switchover(made, first)
 	case first.Labels.Get("kubevirt.io") == "virt-launcher":
 		r.Action = Migrate
+	case first.RunsOnce:
+		r.Action = AwaitNextRun
 	case !first.HasController():
 		r.Action = Recreate
 	// An operator that compares the template would fight over a restart.
@@ -220,10 +232,10 @@ func switchover(made *decision, pod *simulate.Pod) string {
 // canRoll reports whether restarting a Deployment would neither stall, nor take more pods down than evictions may.
 // A rollout heeds no disruption budget.
 func (a *auditor) canRoll(ctx context.Context, r *Remedy, pod *simulate.Pod, made *decision) (bool, error) {
-	switch a.strategies[r.Workload] {
-	case simulate.AllAtOnce:
+	switch strategy, exists := a.strategies[r.Workload]; {
+	case !exists, strategy == simulate.AllAtOnce:
 		return false, nil
-	case simulate.OneByOne:
+	case strategy == simulate.OneByOne:
 		return r.Budgets == nil && a.snapshot.BudgetsUnread == nil, nil
 	}
 	replacement, err := a.replacement(ctx, pod, made)

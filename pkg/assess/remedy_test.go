@@ -112,6 +112,16 @@ func TestTheRemedySaysWhatAnEvictionWouldMeet(t *testing.T) {
 	}
 }
 
+func TestTheRemedyWarnsOfLosingAMajority(t *testing.T) {
+	for on, warns := range map[string]bool{"a1 b1": true, "a1 b1 b1": false} {
+		pods, advice := newWorld(t, "a1 b1").misplace(on)
+		for _, pod := range pods {
+			maps.Copy(pod.Labels, map[string]string{"redis_setup_type": "sentinel", "role": "sentinel"})
+		}
+		assert.Equal(t, warns, strings.Contains(advice().String(), "no majority"), on)
+	}
+}
+
 func TestADeploymentIsRestartedOnlyIfThatKeepsItUp(t *testing.T) {
 	for _, test := range []struct {
 		maxUnavailable   string
@@ -138,11 +148,14 @@ func TestADeploymentIsRestartedOnlyIfThatKeepsItUp(t *testing.T) {
 
 func TestANameInACommandStaysOneWord(t *testing.T) {
 	const name = "web; echo X #'"
-	pods, advice := newWorld(t, "a1 b1").misplace("a1 b1")
+	w := newWorld(t, "a1 b1")
+	pods, advice := w.misplace("a1 b1")
 	pods[0].OwnerReferences[0].Kind, pods[0].OwnerReferences[0].Name = "Deployment", name
-	assert.Equal(t, `kubectl rollout restart -n shop 'deployment/web; echo X #'\'''`, advice().String())
+	assert.NotContains(t, advice().String(), "echo X", "there is no such Deployment")
 
-	// Only a snapshot that was edited has such a pod, or such a label.
+	// Only a snapshot that was edited has objects of such names, or such a label.
+	w.objects = append(w.objects, &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}})
+	assert.Equal(t, `kubectl rollout restart -n shop 'deployment/web; echo X #'\'''`, advice().String())
 	pods[0].OwnerReferences, pods[0].Name = nil, name
 	assert.Equal(t, `echo '{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":"web; echo X #'\''"}}' | `+
 		`kubectl create -f - --raw '/api/v1/namespaces/shop/pods/web%3B%20echo%20X%20%23%27/eviction'`, advice().Lines()[1])

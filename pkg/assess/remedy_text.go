@@ -30,6 +30,11 @@ func (r Remedy) Lines() []string {
 		return r.operatorsWay(r.Primary + " is the primary, so do not evict it; move it after any of its replicas that must move.")
 	case AskOperator:
 		return r.operatorsWay("no label tells which pod is the primary, so evict none until the database has told you.")
+	case ReplaceField:
+		return []string{
+			fmt.Sprintf("a restart will not help; add \"replace: [%s]\" to %s, or stop it from applying to these pods", r.Overruled.By, r.Overruled.Source),
+			"That takes the field from every pod that it applies to, so try it with berth plan first.",
+		}
 	case Rebuild:
 		lines := []string{fmt.Sprintf("a restart will not help, since its volume ties %s to where it is; rebuild that replica on a new volume, as its operator documents", r.Pod)}
 		if r.Primary != "" {
@@ -57,9 +62,9 @@ func (r Remedy) sentence() string {
 	case MendBerth:
 		return "do not replace its pods yet, since Berth would not place the new ones; mend the webhook first"
 	case AddNode:
-		return "a restart will not help; add a node that passes the first constraint, or change the rule and audit again"
-	case ReplaceField:
-		return fmt.Sprintf("a restart will not help; add \"replace: [%s]\" to %s, or stop it from applying to these pods", r.Overruled.By, r.Overruled.Source)
+		return "a restart will not help; add a node that passes all its constraints, or change the rule and audit again"
+	case Untie:
+		return fmt.Sprintf("a restart will not help, and nor would replace; change %s, or stop %s from applying to these pods", r.Overruled.Tie, r.Overruled.Source)
 	default:
 		return "Berth cannot place it either; make it smaller, or mend what the message names"
 	}
@@ -81,6 +86,8 @@ func (r Remedy) cautions() (lines []string) {
 	}
 	if r.Alone {
 		lines = append(lines, "It has no ready peer, so expect downtime.")
+	} else if r.Decisive {
+		lines = append(lines, "Its peers have no majority without it, so expect downtime.")
 	}
 	if r.Disruption.Mark != "" {
 		lines = append(lines, "Its annotation "+r.Disruption.Mark+" asks that it be left alone, so ask its owner first.")

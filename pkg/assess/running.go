@@ -33,10 +33,17 @@ func (a *auditor) checkRunning(ctx context.Context, f *Finding, p *auditedPod, o
 	if held != nil {
 		f.Held = append(f.Held, Mismatch{p.Object.Name, p.Node, *held})
 	}
-	if p.diff == nil {
-		return nil
+	unmet, err := a.unmetAmongPods(ctx, p)
+	if p.diff == nil || err != nil {
+		if unmet != nil {
+			f.Unmet, f.misplaced = append(f.Unmet, Mismatch{p.Object.Name, p.Node, *unmet}), append(f.misplaced, p.Pod)
+		}
+		return err
 	}
-	mendable, err := a.wouldMove(ctx, p, &node.Node)
+	mendable := unmet != nil
+	if !mendable {
+		mendable, err = a.wouldMove(ctx, p, &node.Node)
+	}
 	if mendable || held != nil || overruled || a.breaksPreset(p) {
 		f.addDrift(p, mendable && held == nil)
 	} else {
@@ -66,6 +73,41 @@ func unmetOn(node *kube.Node, items scheduling.Items) *Value {
 	return new(obstacleValue(&simulate.Obstacle{Items: unmet}))
 }
 
+func writtenConstraints(from *engine.Decision, made *decision) scheduling.Items {
+	own, _ := from.OwnFields() // Fields has reported any error.
+	return slices.DeleteFunc(gainedOnPods(scheduling.Diff(own, made.after)), func(it scheduling.Item) bool {
+		return slices.ContainsFunc(made.presets, func(p engine.PresetInForce) bool {
+			return !p.Overridden && preset.Hard(p.Form) && hasPreset(scheduling.Items{it}, &p)
+		})
+	})
+}
+
+// gainedOnPods returns the hard constraints on other pods that a change adds.
+func gainedOnPods(c scheduling.Change) scheduling.Items {
+	gained := slices.Concat(c.Added[scheduling.PodRequired], c.Added[scheduling.AntiRequired], c.Added[scheduling.Spread])
+	return slices.DeleteFunc(gained, func(it scheduling.Item) bool { return it.List == scheduling.Spread && !it.Hard })
+}
+
+// unmetAmongPods returns the first of the written constraints that would no longer allow the pod its node, or nil.
+func (a *auditor) unmetAmongPods(ctx context.Context, p *auditedPod) (*Value, error) {
+	for i := range p.today.written {
+		one := p.today.written[i : i+1]
+		if r, err := a.replacementWith(ctx, p, one); err != nil {
+			return nil, err
+		} else if !a.HoldsInPlace(r) {
+			return new(obstacleValue(&simulate.Obstacle{Items: one})), nil
+		}
+	}
+	return nil, nil
+}
+
+// replacementWith has today's constraints on nodes, and only these on other pods.
+func (a *auditor) replacementWith(ctx context.Context, p *auditedPod, onPods scheduling.Items) (*simulate.Replacement, error) {
+	made, after := *p.today, p.today.after
+	made.after = slices.Concat(after.In(scheduling.NodeSelector), after.In(scheduling.Tolerations), after.In(scheduling.NodeRequired), onPods)
+	return a.replacement(ctx, p.Pod, &made)
+}
+
 // wouldMove reports whether the fields that a pod would gain or lose speak
 // against its node, which passes their node selector and required node affinity.
 func (a *auditor) wouldMove(ctx context.Context, p *auditedPod, node *kube.Node) (bool, error) {
@@ -77,10 +119,7 @@ func (a *auditor) wouldMove(ctx context.Context, p *auditedPod, node *kube.Node)
 	}
 	// What the pod already has on other pods was met when it was scheduled, and is no reason to move it now.
 	change := scheduling.Diff(stored, after)
-	gained := *p.today
-	gained.after = slices.Concat(after.In(scheduling.NodeSelector), after.In(scheduling.Tolerations), after.In(scheduling.NodeRequired),
-		change.Added[scheduling.PodRequired], change.Added[scheduling.AntiRequired], change.Added[scheduling.Spread])
-	r, err := a.replacement(ctx, p.Pod, &gained)
+	r, err := a.replacementWith(ctx, p, gainedOnPods(change))
 	if err != nil || !a.HoldsInPlace(r) {
 		return true, err
 	}

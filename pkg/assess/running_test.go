@@ -1,13 +1,16 @@
 package assess
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
@@ -200,4 +203,65 @@ func TestAnObjectThatCannotBeReadIsAFinding(t *testing.T) {
 	require.Len(t, findings, 2)
 	assert.Contains(t, findings[0].Unchecked, kube.ErrMalformed.Error())
 	assert.Equal(t, []Action{Simplify, Evict}, []Action{findings[0].Remedy.Action, findings[1].Remedy.Action})
+}
+
+func TestAuditMindsAStorageClassOfSomeZones(t *testing.T) {
+	w := newWorld(t, "a1 b1 c1")
+	w.classTerms = []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "zone", Operator: "In", Values: []string{"a", "b"}}}}}
+	policy := w.policy("topologyPolicy: spreadAcrossZones")
+	for _, pod := range w.runSet(policy, "db", "", "a1 a1 b1 b1") {
+		w.bind(pod.Name, pod.Spec.NodeName[:1])
+	}
+	assert.Empty(t, w.audit(policy), "no volume can be made in the empty zone")
+
+	f := w.audit(w.policy("nodeSelector: {zone: c}"))[0]
+	assert.Equal(t, []any{"storage class zonal", Untie}, []any{f.Overruled[0].Tie, f.Remedy.Action})
+}
+
+func TestAuditFindsARulesOwnConstraintBroken(t *testing.T) {
+	const (
+		spread = "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: db}}}]"
+		apart  = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}"
+	)
+	for _, test := range []struct {
+		rule, own, on string
+		unmet         int
+	}{
+		{spread, "", "a1 a2 b1", 0},
+		{spread, "", "a1 a2", 2},
+		{apart, "", "a1 b1", 0},
+		{apart, "", "a1 a2", 2},
+		{"nodeSelector: {disk: ssd}", spread, "a1 a2", 0},
+	} {
+		w := newWorld(t, "a1 a2 b1")
+		w.runSet(w.policy(test.rule), "db", test.own, test.on)
+		var unmet []Mismatch
+		for _, f := range w.audit(w.policy(test.rule)) {
+			unmet = append(unmet, f.Unmet...)
+			assert.Equal(t, Evict, f.Remedy.Action)
+		}
+		assert.Len(t, unmet, test.unmet, "%+v", test)
+	}
+}
+
+// The first release placed these. Their peers, tolerations and soft constraints are written otherwise now.
+func TestAnUpgradeAloneNeedsNoRestart(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	var stored struct {
+		Pod       corev1.Pod
+		DaemonSet appsv1.DaemonSet
+	}
+	text, err := os.ReadFile("testdata/placed-by-first-release.json")
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(text, &stored))
+	w.objects = append(w.objects, &stored.Pod, &stored.DaemonSet)
+	stored.Pod.Spec.NodeName = "a1"
+	report := w.report(w.policy(
+		"topologyPolicy: spreadAcrossNodes, tolerations: [{key: a, value: b}, {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}]",
+		"match: {kinds: DaemonSet}, nodeSelector: {pool: db}, tolerations: [{key: dedicated, value: db}, {key: dedicated, operator: Exists}]"))
+	assert.Empty(t, report.Findings)
+	require.Len(t, report.InPlace, 1)
+	for _, changed := range slices.Concat(report.InPlace[0].Changes[0].Added, report.InPlace[0].Changes[0].Removed) {
+		assert.Equal(t, "topologySpreadConstraints", changed.Field)
+	}
 }

@@ -26,13 +26,14 @@ import (
 // world is a cluster in memory. The real scheduler has its say in e2e/assess.
 type world struct {
 	engine.Offline
-	t        require.TestingT
-	nodes    []simulate.Node
-	index    *guard.Nodes
-	volumes  map[string]*engine.Volume
-	objects  []runtime.Object
-	capacity simulate.Capacity
-	scope    string
+	t          require.TestingT
+	nodes      []simulate.Node
+	index      *guard.Nodes
+	volumes    map[string]*engine.Volume
+	classTerms []corev1.NodeSelectorTerm
+	objects    []runtime.Object
+	capacity   simulate.Capacity
+	scope      string
 }
 
 // newWorld takes nodes as "a1", a zone and a number. "a1!" is tainted, "a1-" cordoned.
@@ -60,7 +61,7 @@ func (w *world) Claim(_ context.Context, _, claim string) (engine.Claim, error) 
 }
 
 func (w *world) StorageClass(_ context.Context, name string) (*engine.StorageClass, error) {
-	return &engine.StorageClass{Name: name, WaitsForPod: true}, nil
+	return &engine.StorageClass{Name: name, WaitsForPod: true, Terms: w.classTerms}, nil
 }
 
 func (w *world) bind(claim, zone string) {

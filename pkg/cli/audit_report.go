@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,7 +68,7 @@ func (p page) finding(f *assess.Finding) {
 		p.obstacles(2, s.Obstacles)
 	}
 	for _, o := range f.Overruled {
-		p.line(1, p.yellow, "%s loses on %s to the pod's own %s, so it has no effect there: %s", o.Source, o.Key, o.By, allPods(o.Pods))
+		p.line(1, p.yellow, "%s loses on the node label %s to %s: %s", o.Source, o.Key, cmp.Or(o.Tie, "the pod's own "+string(o.By)), allPods(o.Pods))
 	}
 	for _, c := range f.Missed {
 		p.line(1, p.yellow, "Missed the webhook, or older than any rule for it: %s", allPods(c.Pods))
@@ -79,6 +80,9 @@ func (p page) finding(f *assess.Finding) {
 	}
 	for _, m := range f.Relabelled {
 		p.line(1, p.yellow, "Node %s was relabelled under %s, and no longer passes %s", m.Node, m.Pod, m.Unmet)
+	}
+	for _, m := range f.Unmet {
+		p.line(1, p.yellow, "On %s, %s no longer meets %s", m.Node, m.Pod, m.Unmet)
 	}
 	for _, m := range f.Held {
 		p.line(1, p.yellow, "Its volume holds %s on %s, which does not pass %s", m.Pod, m.Node, m.Unmet)
@@ -114,8 +118,7 @@ func (p page) inPlace(workloads []assess.WorkloadChanges) {
 			break
 		}
 		for _, c := range w.Changes {
-			p.line(1, nil, "%s/%s in %s: %s", w.Kind, w.Name, w.Namespace, podList(c.Pods, fewNames))
-			p.diff(2, c.Diff)
+			p.line(1, nil, "%s/%s in %s: %s, in their %s", w.Kind, w.Name, w.Namespace, podList(c.Pods, fewNames), strings.Join(fieldsOf(c.Diff), ", "))
 		}
 	}
 	p.blank()

@@ -33,15 +33,18 @@ func (p page) heading(w assess.Workload) {
 	p.line(0, p.bold, "%s/%s in %s", w.Kind, w.Name, w.Namespace)
 }
 
-// diff writes each field's removals above its additions.
-func (p page) diff(depth int, d assess.Diff) {
-	var fields []string
+func fieldsOf(d assess.Diff) (fields []string) {
 	for _, value := range slices.Concat(d.Removed, d.Added) {
 		if !slices.Contains(fields, value.Field) {
 			fields = append(fields, value.Field)
 		}
 	}
-	for _, field := range fields {
+	return fields
+}
+
+// diff writes each field's removals above its additions.
+func (p page) diff(depth int, d assess.Diff) {
+	for _, field := range fieldsOf(d) {
 		for _, value := range d.Removed {
 			if value.Field == field {
 				p.line(depth, p.red, "- %s", value)

@@ -21,6 +21,8 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+
+	"github.com/berth-k8s/berth/pkg/cluster/snapshotfile"
 )
 
 // Client talks to one API server.
@@ -30,6 +32,8 @@ type Client struct {
 	batch    batchclient.BatchV1Interface
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
+	// file is set if a snapshot stands for the API server.
+	file *snapshotfile.File
 	// nodeWatcher decodes only a part of each node.
 	nodeWatcher rest.Interface
 }

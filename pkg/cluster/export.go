@@ -22,7 +22,11 @@ import (
 // NewFileClient returns a client that reads a snapshot in place of an API server, and the mode that Berth had.
 func NewFileClient(file *snapshotfile.File) (*Client, Mode, error) {
 	client, err := NewClient(&rest.Config{Host: "snapshot.invalid", Transport: file})
-	return client, Mode(file.Berth), err
+	if err != nil {
+		return nil, Mode{}, err
+	}
+	client.file = file
+	return client, Mode(file.Berth), nil
 }
 
 // Export writes all that a report about the scan's namespace could read. It

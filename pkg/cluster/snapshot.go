@@ -35,7 +35,11 @@ type Scan struct {
 
 // Snapshot lists the objects, and then every fact: in that order, each object's
 // owner and namespace is among them. It never calls the API server again.
+// It closes a client's file, which would otherwise take a third of a report's memory.
 func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
+	if c.file != nil {
+		defer c.file.Close()
+	}
 	f := newFacts(c, mode, nil)
 	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
 	if err := c.listObjects(ctx, scan, s); err != nil {

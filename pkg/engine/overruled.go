@@ -8,12 +8,17 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// Overruling is a source's constraint on a node label, which gave way to a field of the pod's own.
+// Overruling is a source's constraint on a node label, which gave way to a field of the pod's own or to a tie.
 type Overruling struct {
-	Source string        `json:"source"`
-	Key    string        `json:"key"`
-	By     ruleset.Field `json:"by"`
+	Source string `json:"source"`
+	Key    string `json:"key"`
+	// One of these two is set.
+	By  ruleset.Field `json:"by,omitempty"`
+	Tie string        `json:"tie,omitempty"`
 }
+
+// chosenTies are those that someone chose for the pod, and could choose otherwise.
+var chosenTies = []merge.TieKind{merge.StorageClass, merge.RuntimeClass, merge.NamespaceSelector}
 
 // Overrulings leaves out a source that would have lost the key to a stronger one anyway.
 func (d *Decision) Overrulings() (found []Overruling) {
@@ -27,16 +32,22 @@ func (d *Decision) Overrulings() (found []Overruling) {
 	}
 	losses = append(losses, m.Conflicts...)
 	for _, loss := range losses {
-		if !isOwn(loss.Stronger) || isOwn(loss.Weaker) ||
+		tied := loss.Tie != nil && slices.Contains(chosenTies, loss.Tie.Kind)
+		if !tied && !isOwn(loss.Stronger) || isOwn(loss.Weaker) ||
 			slices.ContainsFunc(losses, func(other merge.Conflict) bool { return other.Key == loss.Key && other.Weaker > loss.Weaker }) ||
 			slices.ContainsFunc(m.Entries, func(e merge.Entry) bool {
 				return e.Source > loss.Weaker && e.Tier != merge.Own && namesKey(&e.Item, loss.Key)
 			}) {
 			continue
 		}
-		o := Overruling{Source: d.sources.ranked[loss.Weaker].origin.name, Key: loss.Key, By: ruleset.FieldNodeAffinity}
-		if slices.ContainsFunc(d.resolution.own.In(scheduling.NodeSelector), func(it scheduling.Item) bool { return it.Pair.Key == loss.Key }) {
+		o := Overruling{Source: d.sources.ranked[loss.Weaker].origin.name, Key: loss.Key}
+		switch {
+		case tied:
+			o.Tie = tieText(loss.Tie)
+		case slices.ContainsFunc(d.resolution.own.In(scheduling.NodeSelector), func(it scheduling.Item) bool { return it.Pair.Key == loss.Key }):
 			o.By = ruleset.FieldNodeSelector
+		default:
+			o.By = ruleset.FieldNodeAffinity
 		}
 		found = append(found, o)
 	}

@@ -70,6 +70,9 @@ func Read(source string, r io.Reader) (*File, error) {
 	return f, err
 }
 
+// Close frees the items. A later request fails.
+func (f *File) Close() { f.Resources, f.shelves = nil, nil }
+
 func textOf(r io.Reader) (_ *bufio.Reader, err error) {
 	buffered := bufio.NewReader(r)
 	magic, err := buffered.Peek(2)
