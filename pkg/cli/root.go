@@ -57,6 +57,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 		newDrillCommand(),
 		newValidateCommand(),
 		newMutateCommand(),
+		newPolicyCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -13,6 +13,7 @@ import (
 
 type validateReport struct {
 	Valid        bool            `json:"valid"`
+	Pools        int             `json:"pools"`
 	Rules        int             `json:"rules"`
 	Profiles     int             `json:"profiles"`
 	Applications int             `json:"applications"`
@@ -74,6 +75,7 @@ func validateFiles(cmd *cobra.Command, files []string) validateReport {
 		}
 	}
 	for _, rs := range rulesets {
+		report.Pools += len(rs.Pools)
 		report.Rules += len(rs.Rules)
 		report.Profiles += len(rs.Profiles)
 		report.Applications += len(rs.Applications)
@@ -106,6 +108,9 @@ func (r *validateReport) print(cmd *cobra.Command) error {
 		return nil
 	}
 	summary := counted(r.Rules, "rule") + ", " + counted(r.Profiles, "profile")
+	if r.Pools > 0 {
+		summary += ", " + counted(r.Pools, "pool")
+	}
 	if r.Applications > 0 {
 		summary += ", " + counted(r.Applications, "application")
 	}

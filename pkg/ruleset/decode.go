@@ -83,9 +83,9 @@ func (d *decoder) object(n *yaml.Node, out reflect.Value, at *path) {
 		// must not match every role, so it reads as an empty list.
 		if field := out.FieldByIndex(s.indexes[i]); !document.IsNull(value) {
 			d.value(value, field, at.field(key.Value))
-		} else if field.Type() == reflect.TypeFor[OneOrMore[string]]() {
-			field.Set(reflect.ValueOf(OneOrMore[string]{}))
-		} else if value.Value == "" && (key.Value == "match" || narrows(at)) {
+		} else if t := field.Type(); t == reflect.TypeFor[OneOrMore[string]]() || t == reflect.TypeFor[OneOrMore[Match]]() {
+			field.Set(reflect.MakeSlice(t, 0, 0))
+		} else if value.Value == "" && (key.Value == "match" || key.Value == "reserved" || narrows(at)) {
 			d.fail(key, at.field(key.Value), "has no value; give one, or remove the field")
 		}
 	}
@@ -98,7 +98,7 @@ func narrows(at *path) bool {
 		if at.step == stepField && (at.name == "match" || at.name == "allow" || at.name == "appSettings") {
 			return true
 		}
-		if at.step == stepIndex {
+		if at.step == stepIndex && at.parent.name != "except" {
 			break // An expression's blank values are checked against its operator.
 		}
 	}
@@ -187,11 +187,28 @@ func (d *decoder) text(n *yaml.Node, at *path) string {
 	case document.IsNull(n):
 		d.fail(n, at, `has no value; give one, or write "" for an empty string`)
 	case n.Kind != yaml.ScalarNode:
-		d.fail(n, at, "must be a string, not %s", describe(n))
+		d.fail(n, at, "must be a string, not %s%s", describe(n), fixForText(at))
 	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
 		d.fail(n, at, "YAML reads %s as a tag; remove it (to negate, use a NotIn expression)", document.Quote(n.Tag))
 	default:
 		return n.Value
+	}
+	return ""
+}
+
+// fixForText knows the strings that Kubernetes' own objects write as mappings.
+func fixForText(at *path) string {
+	if at.step == stepIndex || at.step == stepOnly {
+		at = at.parent
+	}
+	switch {
+	case at.step != stepField:
+	case at.name == "taints":
+		return "; " + taintSyntax
+	case at.name == "nodeLabel" || at.name == "selectsOn":
+		return "; write KEY=VALUE"
+	case at.name == "requests":
+		return "; name the resource, with no amount"
 	}
 	return ""
 }

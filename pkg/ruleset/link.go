@@ -18,6 +18,9 @@ type Content struct {
 	// configMap is empty for bare rulesets.
 	configMap   string
 	definitions []*definition
+	poolUses    []poolUse
+	// start is where its first ruleset is.
+	start Position
 }
 
 // ConfigMap is one part of a set: it comes into force whole, or not at all.
@@ -39,13 +42,12 @@ type Member struct {
 // Set is the rules in force, by ConfigMap, weakest first.
 type Set []Member
 
-// Link decides which content of each ConfigMap is in force. They are given
-// weakest first, which in a cluster is by name.
+// linkNames puts in force the contents whose names do not clash.
 //
 // It starts from everyone's current content, so that two ConfigMaps can swap
 // names, and sends losers back to their last good one. That may free a name that
 // another lost on, so the losers are then tried again. Each round is linear.
-func Link(configMaps []ConfigMap) Set {
+func linkNames(configMaps []ConfigMap) Set {
 	set := make(Set, len(configMaps))
 	for i, cm := range configMaps {
 		if set[i] = (Member{cm, cm.Current, cm.Current.Err}); cm.Current.Err != nil {
@@ -71,7 +73,7 @@ func Link(configMaps []ConfigMap) Set {
 			configMaps[i].LastGood = set[i].Current
 		}
 	}
-	return Link(configMaps)
+	return linkNames(configMaps)
 }
 
 // seniority ranks the claims to a name.
@@ -171,7 +173,7 @@ func (s Set) Rulesets() []Ruleset {
 	return rulesets
 }
 
-// Err returns every clash that keeps a member's current content out of force.
+// Err returns every clash, or fault of pools, that keeps a member's current content out of force.
 func (s Set) Err() error {
 	return s.clashes(func(m Member) *Content { return m.Current })
 }
@@ -182,6 +184,7 @@ func (s Set) clashes(contentOf func(Member) *Content) error {
 	for _, m := range s {
 		taken.claimAll(contentOf(m), &r)
 	}
+	s.reportPoolFaults(contentOf, &r)
 	return r.err()
 }
 

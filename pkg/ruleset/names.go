@@ -12,10 +12,12 @@ import (
 // uniqueName is what a set may give only one meaning. AppSettings has no name.
 type uniqueName struct{ noun, name string }
 
-// definition is a rule, a profile or appSettings, as linking sees it.
+const poolNoun = "pool"
+
+// definition is a pool, a rule, a profile or appSettings, as linking sees it.
 type definition struct {
 	uniqueName
-	// value is a *Rule, a *Profile or an *AppSettings.
+	// value is a *Pool, a *Rule, a *Profile or an *AppSettings.
 	value any
 	// configMap is empty in a bare ruleset.
 	configMap string
@@ -30,6 +32,9 @@ func (c *Content) add(rs Ruleset) {
 		if name != "" || value == rs.AppSettings {
 			c.definitions = append(c.definitions, &definition{uniqueName{noun, name}, value, c.configMap, index, at})
 		}
+	}
+	for i := range rs.Pools {
+		define(poolNoun, rs.Pools[i].Name, &rs.Pools[i], i, rs.Pools[i].Position)
 	}
 	for i := range rs.Rules {
 		define("rule", rs.Rules[i].Name, &rs.Rules[i], i, rs.Rules[i].Position)
@@ -57,7 +62,7 @@ func (c *Content) without(dropped map[any]bool) []Ruleset {
 	rulesets := slices.Clone(c.Rulesets)
 	for i := range rulesets {
 		rs := &rulesets[i]
-		rs.Rules, rs.Profiles = except(rs.Rules, dropped), except(rs.Profiles, dropped)
+		rs.Pools, rs.Rules, rs.Profiles = except(rs.Pools, dropped), except(rs.Rules, dropped), except(rs.Profiles, dropped)
 		if dropped[rs.AppSettings] {
 			rs.AppSettings = nil
 		}

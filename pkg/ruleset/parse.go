@@ -1,6 +1,7 @@
 package ruleset
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -133,12 +134,14 @@ func (p *parser) ruleset(from origin, root *yaml.Node, into *Content) {
 	v := validator{decoder: d, root: root}
 	v.ruleset(&rs)
 	into.add(rs)
+	into.poolUses = append(into.poolUses, v.poolUses...)
+	into.start = cmp.Or(into.start, from.at(root))
 }
 
 // finish leaves a content either its rulesets or its errors.
 func (p *parser) finish(c *Content) {
 	names{}.claimAll(c, &p.report)
 	if c.Err = p.err(); c.Err != nil {
-		c.Rulesets, c.definitions = nil, nil
+		c.Rulesets, c.definitions, c.poolUses = nil, nil, nil
 	}
 }

@@ -56,7 +56,10 @@ func TestSchemaHasExactlyTheFieldsOfTheTypes(t *testing.T) {
 		require.ElementsMatch(t, s.names, slices.Collect(maps.Keys(schema.Properties)), of.String())
 		assert.Equal(t, false, schema.AdditionalProperties, of.String())
 		for i, name := range s.names {
-			compare(element(of).FieldByIndex(s.indexes[i]).Type, schema.Properties[name])
+			// An exception is a match again, so the walk stops inside the first.
+			if field := element(of).FieldByIndex(s.indexes[i]).Type; field != of {
+				compare(field, schema.Properties[name])
+			}
 		}
 	}
 	compare(reflect.TypeFor[Ruleset](), loadSchema(t))
@@ -98,7 +101,7 @@ func eachLeaf(value any, set func(any), visit func(leaf any, set func(any))) {
 
 func TestSchemaAgreesWithTheParserOnEachValue(t *testing.T) {
 	// What the schema leaves to the parser depends on a second field.
-	const spansFields = `takes no value|needs a value|cannot compare|with tolerationSeconds|to tolerate every taint`
+	const spansFields = `takes no value|needs a value|cannot compare|with tolerationSeconds|to tolerate every taint|namespaceLabel`
 	schema, value := loadSchema(t), asValue(t, readComplete(t))
 	require.NoError(t, schema.Validate(value))
 	eachLeaf(value, nil, func(leaf any, set func(any)) {

@@ -61,5 +61,5 @@ func fieldsHolding(t reflect.Type, name string) []string {
 }
 
 func isOneOrMore(t reflect.Type) bool {
-	return t == reflect.TypeFor[OneOrMore[string]]() || t == reflect.TypeFor[OneOrMore[Preset]]()
+	return t == reflect.TypeFor[OneOrMore[string]]() || t == reflect.TypeFor[OneOrMore[Preset]]() || t == reflect.TypeFor[OneOrMore[Match]]()
 }

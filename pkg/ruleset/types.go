@@ -19,10 +19,11 @@ const (
 	LastGoodLabel = "berth.dev/last-good"
 )
 
-// Ruleset is one document of rules, profiles and recognisers.
+// Ruleset is one document of pools, rules, profiles and recognisers.
 type Ruleset struct {
 	APIVersion   string        `json:"apiVersion"`
 	Kind         string        `json:"kind"`
+	Pools        []Pool        `json:"pools,omitempty"`
 	Rules        []Rule        `json:"rules,omitempty"`
 	Profiles     []Profile     `json:"profiles,omitempty"`
 	AppSettings  *AppSettings  `json:"appSettings,omitempty"`
@@ -66,10 +67,18 @@ type Match struct {
 	Namespaces        OneOrMore[string]     `json:"namespaces,omitempty"`
 	Selector          *metav1.LabelSelector `json:"selector,omitempty"`
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+	// Requests holds names of resources, each with an optional trailing "*".
+	Requests OneOrMore[string] `json:"requests,omitempty"`
+	// Images holds patterns in which "*" matches anything.
+	Images OneOrMore[string] `json:"images,omitempty"`
+	// SelectsOn holds node labels as KEY or KEY=VALUE, each with an optional trailing "*".
+	SelectsOn OneOrMore[string] `json:"selectsOn,omitempty"`
+	// Except holds matches, with no Except of their own, of which none may hold.
+	Except OneOrMore[Match] `json:"except,omitempty"`
 }
 
 // OneOrMore is a list that may be written as its only element.
-type OneOrMore[T ~string] []T
+type OneOrMore[T any] []T
 
 // Profile is a named placement that a namespace or an application chooses.
 type Profile struct {
@@ -90,6 +99,8 @@ type Allow struct {
 
 // Placement is the body of a rule or a profile.
 type Placement struct {
+	// Pool stands for a pool's node selector and tolerations.
+	Pool                      string                            `json:"pool,omitempty"`
 	NodeSelector              map[string]string                 `json:"nodeSelector,omitempty"`
 	Tolerations               []corev1.Toleration               `json:"tolerations,omitempty"`
 	Affinity                  *corev1.Affinity                  `json:"affinity,omitempty"`

@@ -30,7 +30,8 @@ var kinds = sync.OnceValue(func() (names []string) {
 // find where an error is.
 type validator struct {
 	decoder
-	root *yaml.Node
+	root     *yaml.Node
+	poolUses []poolUse
 }
 
 func (v *validator) invalid(at *path, format string, args ...any) {
@@ -66,6 +67,9 @@ func (v *validator) ruleset(rs *Ruleset) {
 	var root *path
 	checkChoice(v, rs.APIVersion, []string{APIVersion}, root.field("apiVersion"))
 	checkChoice(v, rs.Kind, []string{Kind}, root.field("kind"))
+	for i := range rs.Pools {
+		v.pool(&rs.Pools[i], root.field("pools").item(i))
+	}
 	for i := range rs.Rules {
 		v.rule(&rs.Rules[i], root.field("rules").item(i))
 	}
@@ -91,11 +95,15 @@ func (v *validator) rule(rule *Rule, at *path) {
 
 func (v *validator) profile(profile *Profile, at *path) {
 	v.dnsLabel(profile.Name, at.field("name"))
-	if allow := profile.Allow; allow != nil {
-		v.eachOf(allow.Namespaces, at.field("allow").field("namespaces"), v.namespacePattern)
-		v.selector(allow.NamespaceSelector, at.field("allow").field("namespaceSelector"))
-	}
+	v.allow(profile.Allow, at.field("allow"))
 	v.placement(&profile.Placement, at)
+}
+
+func (v *validator) allow(allow *Allow, at *path) {
+	if allow != nil {
+		v.eachOf(allow.Namespaces, at.field("namespaces"), v.namespacePattern)
+		v.selector(allow.NamespaceSelector, at.field("namespaceSelector"))
+	}
 }
 
 func (v *validator) match(match *Match, at *path) {
@@ -106,6 +114,8 @@ func (v *validator) match(match *Match, at *path) {
 	v.eachOf(match.Namespaces, at.field("namespaces"), v.namespacePattern)
 	v.selector(match.Selector, at.field("selector"))
 	v.selector(match.NamespaceSelector, at.field("namespaceSelector"))
+	v.specConditions(match, at)
+	v.exceptions(match.Except, at.field("except"))
 }
 
 // eachOf checks a condition that is a string or a non-empty list.

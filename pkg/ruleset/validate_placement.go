@@ -29,6 +29,9 @@ func (v *validator) placement(p *Placement, at *path) {
 	if stored.Size() > maxPlacementSize {
 		v.invalid(at, "would add more than %d KiB to a pod; label the nodes, and select that label", maxPlacementSize>>10)
 	}
+	if p.Pool != "" {
+		v.poolName(p.Pool, at.field("pool"))
+	}
 	v.labelSet(p.NodeSelector, at.field("nodeSelector"))
 	for i := range p.Tolerations {
 		v.toleration(&p.Tolerations[i], at.field("tolerations").item(i))

@@ -1,6 +1,13 @@
 # Every field of the format, once.
 apiVersion: berth.dev/v1
 kind: Ruleset
+pools:
+  - name: gpu
+    nodeLabel: pool=gpu
+    taints: [nvidia.com/gpu=present:NoSchedule]
+    reserved: true
+    allow: {namespaces: [ml-*], namespaceSelector: {matchLabels: {team: ml}}}
+  - {name: tenant, nodeLabel: acme.io/tenant, namespaceLabel: acme.io/tenant, taints: [dedicated:NoExecute]}
 rules:
   - name: databases
     priority: 10
@@ -17,6 +24,11 @@ rules:
         matchLabels: {tier: gold}
         matchExpressions: [{key: canary, operator: NotIn, values: ["true"]}]
       namespaceSelector: {matchLabels: {env: prod}}
+      requests: [nvidia.com/*]
+      images: [registry.example.com/*/postgres:*]
+      selectsOn: [disk, kubernetes.io/os=linux]
+      except: [{role: [backup]}, {selectsOn: [pool]}]
+    pool: tenant
     nodeSelector: {pool: db}
     tolerations:
       - {key: dedicated, operator: Equal, value: db, effect: NoSchedule}
