@@ -64,6 +64,9 @@ func TestLiveExplainAgreesWithAdmission(t *testing.T) {
 	require.NoError(t, cluster.InstallCRD(t.Context(), schema.GroupVersionResource{Group: "postgresql.cnpg.io", Version: "v1", Resource: "clusters"}, "Cluster"))
 	var namespaces []string
 	for _, rules := range directories {
+		if filepath.Base(filepath.Dir(rules)) == "pools" {
+			continue // It takes a cluster to itself: see e2e/pools.
+		}
 		files, err := example.Read(filepath.Base(filepath.Dir(rules)))
 		require.NoError(t, err)
 		s.apply(berth.Namespace, files.Rules)

@@ -73,7 +73,7 @@ func (e *entry) newLastGood() *corev1.ConfigMap {
 			Namespace:       source.Namespace,
 			Labels:          map[string]string{ruleset.LastGoodLabel: lastGoodFormat},
 			Annotations:     map[string]string{sourceUIDAnnotation: string(source.UID), sourceVersionAnnotation: e.version},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: source.Name, UID: source.UID}},
+			OwnerReferences: append([]metav1.OwnerReference{ownerReference(source)}, e.poolUsers...),
 		},
 		Data:       e.InForce.Data,
 		BinaryData: e.InForce.BinaryData,
@@ -138,7 +138,7 @@ func (e *entry) store(ctx context.Context, client coreclient.ConfigMapInterface)
 	case e.stored == nil:
 		_, err = client.Create(ctx, e.newLastGood(), metav1.CreateOptions{})
 	case !holds(e.stored, e.InForce) || e.stored.Labels[ruleset.LastGoodLabel] != lastGoodFormat ||
-		e.stored.Annotations[sourceUIDAnnotation] != string(e.configMap.UID):
+		e.stored.Annotations[sourceUIDAnnotation] != string(e.configMap.UID) || e.copyLacksPoolUser():
 		update := e.newLastGood()
 		update.ResourceVersion = e.stored.ResourceVersion
 		_, err = client.Update(ctx, update, metav1.UpdateOptions{})

@@ -18,12 +18,14 @@ type orphan struct {
 	// abandoned says that it outlived its ConfigMap, or its use. Any other may
 	// come from a backup, whose restore gives every object a new UID.
 	abandoned bool
+	// holdsPool says that a pool in use is defined nowhere else.
+	holdsPool bool
 }
 
 // isDue reports whether to delete it. A restore drops owner references; with
 // one, the garbage collector would not let it wait either.
 func (o orphan) isDue() bool {
-	return o.abandoned || len(o.OwnerReferences) > 0 || time.Since(o.CreationTimestamp.Time) > restoreWindow
+	return !o.holdsPool && (o.abandoned || len(o.OwnerReferences) > 0 || time.Since(o.CreationTimestamp.Time) > restoreWindow)
 }
 
 // orphansIn finds the orphans among the ConfigMaps that follow s.
@@ -32,12 +34,12 @@ func (s *ruleState) orphansIn(configMaps map[string]*corev1.ConfigMap) map[strin
 	for name, cm := range configMaps {
 		if isLastGood(cm) {
 			before := s.orphans[name]
-			orphans[name] = orphan{cm, before.abandoned && before.UID == cm.UID}
+			orphans[name] = orphan{ConfigMap: cm, abandoned: before.abandoned && before.UID == cm.UID}
 		}
 	}
 	for _, e := range s.entries {
 		if o, found := orphans[lastGoodName(e.Name, e.configMap.UID)]; found {
-			orphans[o.Name] = orphan{o.ConfigMap, true}
+			orphans[o.Name] = orphan{ConfigMap: o.ConfigMap, abandoned: true}
 		}
 	}
 	for _, cm := range configMaps {

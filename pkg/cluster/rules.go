@@ -163,6 +163,7 @@ func (r *Rules) update(log logr.Logger, changes []change) {
 			r.reportInvalid(log, e)
 		}
 	}
+	r.reportGone(log, before, state, valid)
 	r.observer.RulesetsChecked(valid)
 }
 

@@ -55,6 +55,8 @@ type entry struct {
 	stored *corev1.ConfigMap
 	// version is the ConfigMap's resource version when it held InForce.
 	version string
+	// poolUsers are the other ConfigMaps that name its pools.
+	poolUsers []metav1.OwnerReference
 }
 
 // ruleState says which content of each ruleset ConfigMap is in force. It never
@@ -62,7 +64,7 @@ type entry struct {
 type ruleState struct {
 	// configMaps holds the rulesets and their copies, by name.
 	configMaps map[string]*corev1.ConfigMap
-	// entries and set are in order of name.
+	// entries and set are in order of name. The set ends in the pools of ConfigMaps that are gone.
 	entries []*entry
 	set     ruleset.Set
 	// orphans are the copies that serve no ConfigMap, by name.
@@ -122,7 +124,7 @@ func (s *ruleState) next(configMaps map[string]*corev1.ConfigMap) *ruleState {
 			lastGood = inherited
 			delete(next.orphans, inherited.Name)
 		} else if inherited != nil {
-			next.orphans[inherited.Name] = orphan{inherited, true}
+			next.orphans[inherited.Name] = orphan{ConfigMap: inherited, abandoned: true}
 		}
 		next.entries = append(next.entries, newEntry(cm, stored, lastGood, s.find(cm.Name)))
 	}
@@ -133,6 +135,7 @@ func (s *ruleState) next(configMaps map[string]*corev1.ConfigMap) *ruleState {
 		unlinked[i] = e.ConfigMap
 	}
 	next.set = ruleset.Link(unlinked)
+	next.retainPools()
 	for i, e := range next.entries {
 		if e.Member = next.set[i]; e.InForce == e.Current {
 			e.version = e.configMap.ResourceVersion

@@ -21,6 +21,8 @@ type Content struct {
 	poolUses    []poolUse
 	// start is where its first ruleset is.
 	start Position
+	// retained is set for the pools of a ConfigMap that is gone.
+	retained bool
 }
 
 // ConfigMap is one part of a set: it comes into force whole, or not at all.
@@ -196,7 +198,8 @@ func (s Set) Apply(written []ConfigMap) (after Set, kept []string, err error) {
 		byName[cm.Name] = cm
 	}
 	var all []ConfigMap
-	for _, m := range s {
+	present, gone := s.split()
+	for _, m := range present {
 		if cm, replaced := byName[m.Name]; replaced {
 			byName[m.Name] = ConfigMap{m.Name, cm.Current, m.InForce}
 		} else {
@@ -205,9 +208,9 @@ func (s Set) Apply(written []ConfigMap) (after Set, kept []string, err error) {
 	}
 	all = slices.AppendSeq(all, maps.Values(byName))
 	slices.SortFunc(all, ByName)
-	after = Link(all)
+	after = Link(all).Retain(func() []ConfigMap { return gone })
 	return after, kept, after.clashes(func(m Member) *Content {
-		if _, isWritten := byName[m.Name]; isWritten {
+		if _, isWritten := byName[m.Name]; isWritten && !m.Gone() {
 			return m.Current
 		}
 		return m.InForce

@@ -1,6 +1,7 @@
 package ruleset
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +19,7 @@ type Pool struct {
 	// Taints are KEY[=VALUE]:EFFECT, as for kubectl taint.
 	Taints OneOrMore[string] `json:"taints,omitempty"`
 	// Reserved closes the nodes to all namespaces but those in Allow and, with
-	// NamespaceLabel, the one kind that has a node's own value.
+	// NamespaceLabel, those that have a node's own value.
 	Reserved bool   `json:"reserved,omitempty"`
 	Allow    *Allow `json:"allow,omitempty"`
 
@@ -50,6 +51,11 @@ func (p *Pool) TaintsFor(value string) []corev1.Taint {
 		}
 	}
 	return taints
+}
+
+// MissingTaints returns the pool's taints that one of its nodes lacks.
+func (p *Pool) MissingTaints(node *kube.Node) []corev1.Taint {
+	return slices.DeleteFunc(p.TaintsFor(node.Labels.Get(p.Label().Key)), func(taint corev1.Taint) bool { return slices.Contains(node.Taints, taint) })
 }
 
 func parseTaint(text string) corev1.Taint {

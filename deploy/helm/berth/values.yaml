@@ -1,4 +1,4 @@
-# The ruleset, in the fields of docs/ruleset.md. If any of the four is set, they
+# The ruleset, in the fields of docs/ruleset.md. If any of the five is set, they
 # become one ConfigMap. Other ConfigMaps in Berth's namespace that are labelled
 # berth.dev/ruleset=true add to it. Quote a label value that looks like a number
 # or a boolean, since Helm would turn 1.20 into 1.2.
@@ -10,6 +10,19 @@ rules: []
 profiles: []
 applications: []
 appSettings: {}
+pools: []
+#  - name: gpu
+#    nodeLabel: pool=gpu
+#    taints: [nvidia.com/gpu=present:NoSchedule]
+#    reserved: true
+#    allow: {namespaceSelector: {matchLabels: {team: ml}}}
+
+# An admission policy that keeps outsiders off the reserved pools above, also
+# while Berth is down and in namespaces that take no part. See docs/pools.md.
+policy:
+  enabled: false
+  # deny or warn.
+  action: deny
 
 # Which namespaces take part.
 #   labelled: those labelled berth.dev/enabled=true

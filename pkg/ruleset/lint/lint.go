@@ -15,20 +15,21 @@ import (
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
-// finding is a warning without its position. Its field is relative to a rule or
+// finding is a warning without its position. Its field is relative to a pool, a rule or
 // a profile.
 type finding struct{ field, detail string }
 
 // Linter knows what surrounds a ruleset.
 type Linter struct {
 	roles vocabulary
+	pools pools
 	nodes []kube.Node
 }
 
 // New returns a Linter for rulesets that are used together. builtIn holds the
 // roles of the applications that need no recogniser. There may be no nodes.
 func New(builtIn Roles, together []ruleset.Ruleset, nodes []kube.Node) Linter {
-	return Linter{newVocabulary(builtIn, together), nodes}
+	return Linter{newVocabulary(builtIn, together), newPools(together), nodes}
 }
 
 // Check returns warnings about some of the rulesets.
@@ -40,9 +41,12 @@ func (l Linter) Check(rulesets []ruleset.Ruleset) []ruleset.Error {
 		}
 	}
 	for _, rs := range rulesets {
+		for i := range rs.Pools {
+			add(rs.Pools[i].Position, fmt.Sprintf("pools[%d]", i), l.pool(&rs.Pools[i]))
+		}
 		for i, rule := range rs.Rules {
 			add(rule.Position, fmt.Sprintf("rules[%d]", i),
-				l.roles.unknownRoles(rule.Match), neverMatches(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule),
+				l.roles.unknownRoles(rule.Match), neverMatches(rule.Match), exceptsAll(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule),
 				l.placement(rule.Placement, isForDaemonSets(rule)))
 		}
 		for i, profile := range rs.Profiles {
@@ -53,7 +57,7 @@ func (l Linter) Check(rulesets []ruleset.Ruleset) []ruleset.Error {
 }
 
 func (l Linter) placement(placement ruleset.Placement, forDaemonSets bool) []finding {
-	findings := append(fitsNoNode(placement, l.nodes), emptySelectors(placement)...)
+	findings := slices.Concat(fitsNoNode(placement, l.nodes), l.pools.use(placement), emptySelectors(placement))
 	if forDaemonSets {
 		return findings // A node agent is meant to run on every node.
 	}
@@ -84,25 +88,40 @@ func neverMatches(match ruleset.Match) []finding {
 	return findings
 }
 
-// evadable finds an enforced rule that a pod's author can step out of.
+// evadable finds an enforced rule that a pod's author can step out of. To leave
+// out a request is no way out, since the pod then goes without the resource.
 func evadable(rule ruleset.Rule) []finding {
-	var fields []string
+	if !rule.Enforce {
+		return nil
+	}
+	const fix = "; match on namespaces or namespaceSelector alone"
+	if fields := fromPodLabels(rule.Match); len(fields) > 0 {
+		return []finding{{".enforce", "a tenant can evade this rule, since pod labels decide its " + strings.Join(fields, " and ") + fix}}
+	}
+	if len(rule.Match.Images)+len(rule.Match.SelectsOn) > 0 {
+		return []finding{{".enforce", "a tenant can evade this rule, by writing its image or its own selector another way" + fix}}
+	}
+	if slices.ContainsFunc(rule.Match.Except, func(e ruleset.Match) bool {
+		return len(e.Namespaces)+len(requirementsOf(e.NamespaceSelector)) == 0
+	}) {
+		return []finding{{".enforce", "a tenant can evade this rule, by writing a pod that meets its except" + fix}}
+	}
+	return nil
+}
+
+func fromPodLabels(match ruleset.Match) (fields []string) {
 	for name, used := range map[string]bool{
-		"application": len(rule.Match.Application) > 0,
-		"instance":    len(rule.Match.Instance) > 0,
-		"role":        len(rule.Match.Role) > 0,
-		"selector":    len(requirementsOf(rule.Match.Selector)) > 0,
+		"application": len(match.Application) > 0,
+		"instance":    len(match.Instance) > 0,
+		"role":        len(match.Role) > 0,
+		"selector":    len(requirementsOf(match.Selector)) > 0,
 	} {
 		if used {
 			fields = append(fields, name)
 		}
 	}
-	if !rule.Enforce || len(fields) == 0 {
-		return nil
-	}
 	slices.Sort(fields)
-	return []finding{{".enforce", fmt.Sprintf(
-		"a tenant can evade this rule, since pod labels decide its %s; match on namespaces or namespaceSelector alone", strings.Join(fields, " and "))}}
+	return fields
 }
 
 // doesNothing passes a rule with "nodeSelector: {}", as pasted from a chart.

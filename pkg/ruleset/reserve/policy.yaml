@@ -60,7 +60,7 @@ variables:
   - name: tolerated
     expression: |-
       variables.selectable.filter(p, variables.namesNode || variables.taints[p.name].all(taint, variables.tolerations.exists(t,
-        t.?key.orValue('') in ['', taint.key] && t.?effect.orValue('') in ['', taint.effect]
+        t.?key.orValue('') in ['', string(taint.key)] && t.?effect.orValue('') in ['', string(taint.effect)]
         && (!(t.?operator.orValue('') in ['', 'Equal']) || (has(taint.value)
           ? t.?value.orValue('') == taint.value
           : variables.labels[?p.namespaceLabel] != optional.of(t.?value.orValue('')))))))

@@ -1,5 +1,5 @@
 {{- $ruleset := dict -}}
-{{- range $field, $value := pick .Values "rules" "profiles" "applications" "appSettings" -}}
+{{- range $field, $value := pick .Values "pools" "rules" "profiles" "applications" "appSettings" -}}
 {{- if $value }}{{ $_ := set $ruleset $field $value }}{{ end -}}
 {{- end -}}
 {{- if $ruleset -}}
