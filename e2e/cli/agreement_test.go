@@ -207,6 +207,19 @@ func placementOf(t *testing.T, o object) placement {
 	}
 }
 
+// rulesForAnyNamespace leaves out the pools example, which needs the namespaces' labels.
+func rulesForAnyNamespace(t *testing.T) []string {
+	return append(slices.DeleteFunc(glob(t, "../../examples/*/rules.yaml"), func(file string) bool { return file == poolRules }), broadRules)
+}
+
+const poolRules = "../../examples/pools/rules.yaml"
+
+func TestMutateIsStableOnItsOwnOutputWithPools(t *testing.T) {
+	once := mutate(t, readFile(t, "../../examples/pools/workloads.yaml"), "--rules", poolRules)
+	assert.Contains(t, string(once), "rule/default-pool,rule/gpus,fence")
+	assert.Equal(t, string(once), string(mutate(t, once, "--rules", poolRules)))
+}
+
 func TestMutateAgreesWithServe(t *testing.T) {
 	objects := allObjects(t)
 	var input []byte
@@ -217,7 +230,7 @@ func TestMutateAgreesWithServe(t *testing.T) {
 	for _, file := range glob(t, "../../examples/*/workloads.yaml") {
 		examples = append(append(examples, "---\n"...), readFile(t, file)...)
 	}
-	for _, rules := range append(glob(t, "../../examples/*/rules.yaml"), broadRules) {
+	for _, rules := range rulesForAnyNamespace(t) {
 		t.Run(filepath.Base(filepath.Dir(rules)), func(t *testing.T) {
 			server, err := berth.ServeIn(t.Context(), t.TempDir(), "--rules", rules)
 			require.NoError(t, err)

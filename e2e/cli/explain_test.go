@@ -29,7 +29,7 @@ func TestOfflineExplainAgreesWithServe(t *testing.T) {
 			NodeSelector: spec.NodeSelector, Tolerations: spec.Tolerations, Affinity: spec.Affinity, TopologySpreadConstraints: spec.TopologySpreadConstraints,
 		}
 	}
-	for _, rules := range append(glob(t, "../../examples/*/rules.yaml"), broadRules) {
+	for _, rules := range rulesForAnyNamespace(t) {
 		t.Run(filepath.Base(filepath.Dir(rules)), func(t *testing.T) {
 			server, err := berth.ServeIn(t.Context(), t.TempDir(), "--rules", rules)
 			require.NoError(t, err)

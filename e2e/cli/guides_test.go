@@ -13,3 +13,7 @@ func TestPlacementPage(t *testing.T) {
 func TestREADME(t *testing.T) {
 	newShell(t).follow("../README.md")
 }
+
+func TestPoolsPage(t *testing.T) {
+	newShell(t).follow("pools.md")
+}

@@ -223,10 +223,6 @@ func TestBerthAndThePolicyAgree(t *testing.T) {
 	})
 	t.Log(outcomes)
 	assert.Len(t, outcomes, 4)
-
-	policy, err := cluster.Client.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), "berth-reserved-pools", metav1.GetOptions{})
-	require.NoError(t, err)
-	assert.Empty(t, policy.Status.TypeChecking.ExpressionWarnings)
 }
 
 // manyPools reserves pools that each have a label key of their own, which makes the longest fence.

@@ -17,6 +17,8 @@ type Explanation struct {
 	// Skipped says why Berth leaves it alone; Restricted, why only enforced rules apply.
 	Skipped    string `json:"skipped,omitempty"`
 	Restricted string `json:"restricted,omitempty"`
+	// Refusal says why such a pod would not be admitted.
+	Refusal string `json:"refusal,omitempty"`
 
 	Identity engine.Identity        `json:"identity"`
 	Owner    string                 `json:"owner,omitempty"`
@@ -57,7 +59,7 @@ func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, obj
 	}
 	e := &Explanation{
 		Workload: Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
-		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Identity: d.Identity, Peers: x.Peers,
+		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Refusal: d.Refusal, Identity: d.Identity, Peers: x.Peers,
 		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
 		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After,
 	}

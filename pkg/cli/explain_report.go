@@ -75,6 +75,9 @@ func (p page) identity(r *assess.Explanation) {
 			p.line(1, nil, "%-12s %s", row[0], row[1])
 		}
 	}
+	if r.Refusal != "" {
+		p.line(1, p.red, "Berth refuses it: %s.", r.Refusal)
+	}
 	if r.Restricted != "" {
 		p.line(1, p.yellow, "Only enforced rules apply: %s.", r.Restricted)
 	}
@@ -88,6 +91,9 @@ func sourceText(s engine.Source) string {
 	}
 	if s.Object != "" {
 		notes = append(notes, s.Object)
+	}
+	if s.Pool != "" {
+		notes = append(notes, "pool "+s.Pool)
 	}
 	if s.Enforced {
 		notes = append(notes, "enforced")

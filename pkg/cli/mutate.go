@@ -211,6 +211,9 @@ func (p *placer) place(ctx context.Context, object *manifest.Object) ([]engine.N
 		p.asked[namespace] = true
 		return nil, err
 	}
+	if decision.Refusal != "" {
+		return nil, errors.New(decision.Refusal)
+	}
 	if patch := decision.Patch(); patch != nil {
 		err = object.Patch(patch)
 	}

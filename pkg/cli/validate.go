@@ -13,7 +13,7 @@ import (
 
 type validateReport struct {
 	Valid        bool            `json:"valid"`
-	Pools        int             `json:"pools"`
+	Pools        int             `json:"pools,omitempty"`
 	Rules        int             `json:"rules"`
 	Profiles     int             `json:"profiles"`
 	Applications int             `json:"applications"`

@@ -39,6 +39,8 @@ type Decision struct {
 	Notices        Notices
 	// Refusal, if set, says why the object must not be written.
 	Refusal string
+	// Shutout is set if the pod could run only on nodes that are closed to it.
+	Shutout *Shutout
 
 	policy  *Policy
 	pod     pod
@@ -77,7 +79,7 @@ func (p *Policy) Decide(ctx context.Context, in *Input) (*Decision, error) {
 
 func (d *Decision) decide(ctx context.Context, in *Input) (err error) {
 	pod := &d.pod
-	if *pod, err = recognise(ctx, d.policy.catalog, in); err != nil {
+	if *pod, err = recognise(ctx, d.policy, in); err != nil {
 		return err
 	}
 	d.Identity, d.Owner, d.Managed, d.Skipped = pod.identity(), pod.owner(), pod.managed, pod.exemption
@@ -86,7 +88,12 @@ func (d *Decision) decide(ctx context.Context, in *Input) (err error) {
 		return nil
 	}
 	if pod.storedTemplate {
-		if settled, err := d.reviewWorkload(in.OldObject); settled || err != nil {
+		settled, err := d.reviewWorkload(in.OldObject)
+		// A new Job is settled, though nobody has looked at its template.
+		if err == nil && (!settled || in.OldObject == nil) {
+			err = d.refuseAsItsPods(ctx, in)
+		}
+		if settled || d.Refusal != "" || err != nil {
 			return err
 		}
 	}
@@ -101,7 +108,7 @@ func (d *Decision) decide(ctx context.Context, in *Input) (err error) {
 
 	d.resolved = true
 	err = d.resolution.resolve(ctx, d.policy, in.Facts, pod, &d.sources, &d.Notices)
-	d.Presets = d.resolution.presets
+	d.Presets, d.Shutout, d.Refusal = d.resolution.presets, d.resolution.shutout, d.resolution.refusal(pod)
 	return err
 }
 

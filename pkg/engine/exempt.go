@@ -38,17 +38,20 @@ const (
 	ManagedDaemonSet
 	Ignored
 	ReplacedIfChanged
+	// FenceOnly keeps out even enforced rules.
+	FenceOnly
 )
 
 func (r Restriction) String() string {
 	return [...]string{
 		"", "it claims to be a mirror, DaemonSet or hotplug pod", "an operator manages it", IgnoreKey + " is set", "its operator would replace it if it changed",
+		"it is a KubeVirt hotplug pod, which gets only a fence",
 	}[r]
 }
 
 // exemptionOf looks for a mark that a pod belongs on one node. A tenant can
 // forge any of them, so at admission each counts only from its true creator.
-func exemptionOf(in *Input) (Exemption, Restriction) {
+func exemptionOf(in *Input, fences bool) (Exemption, Restriction) {
 	var exemption Exemption
 	var madeBy func(user string) bool
 	switch pod := in.Object; {
@@ -62,6 +65,10 @@ func exemptionOf(in *Input) (Exemption, Restriction) {
 	}
 	if exemption != NotExempt && in.Purpose == Admit && !madeBy(in.User) {
 		return NotExempt, ForgedMark
+	}
+	if exemption == HotplugPod && fences {
+		// It has its VM's tolerations, so without a fence the admission policy might refuse it.
+		return NotExempt, FenceOnly
 	}
 	return exemption, Unrestricted
 }

@@ -33,12 +33,14 @@ type Source struct {
 	// Position is where a rule or a profile is written.
 	Position ruleset.Position `json:"position,omitzero"`
 	// Object is the KIND/NAME that carries settings.
-	Object   string `json:"object,omitempty"`
+	Object string `json:"object,omitempty"`
+	// Pool is the one that it names.
+	Pool     string `json:"pool,omitempty"`
 	Enforced bool   `json:"enforced,omitempty"`
 }
 
 func (s source) describe() Source {
-	described := Source{Name: s.origin.name, Position: s.origin.position, Enforced: s.enforced()}
+	described := Source{Name: s.origin.name, Position: s.origin.position, Pool: s.pool, Enforced: s.enforced()}
 	if s.origin.holder != (holder{}) {
 		described.Object = printable(s.origin.holder.String())
 	}
@@ -76,7 +78,9 @@ func (d *Decision) Explain() (*Explanation, error) {
 		return nil, err
 	}
 	entries := slices.Clone(d.resolution.merge.Entries)
-	if !d.resolved {
+	if d.resolved {
+		entries = slices.Concat(entries, d.sources.displacedPools(), d.resolution.merge.FenceEntries())
+	} else {
 		for _, item := range before {
 			entries = append(entries, merge.Entry{Item: item, By: merge.NoSource})
 		}
@@ -145,6 +149,7 @@ func (d *Decision) Misses() []Miss {
 		return nil
 	}
 	var misses []Miss
+	spec := specReader{policy: d.policy, pod: &d.pod, subject: &d.sources.subject}
 	for _, candidate := range d.policy.rules {
 		miss := Miss{Rule: candidate.name, Position: candidate.origin.position}
 		for _, condition := range candidate.matcher {
@@ -157,6 +162,7 @@ func (d *Decision) Misses() []Miss {
 				miss.Failed = append(miss.Failed, condition.Describe(&d.sources.subject))
 			}
 		}
+		spec.describe(candidate, &miss)
 		if reason := d.sources.exclusion(candidate, &d.pod); reason != "" {
 			miss.Failed = append(miss.Failed, reason)
 		}

@@ -34,6 +34,9 @@ type sources struct {
 	subject match.Subject
 	// matched names the rules that apply, and dryRuns those that are not ranked.
 	matched, dryRuns []string
+	access           *access
+	// poolSource is the position of the source whose pool the pod gets.
+	poolSource int
 }
 
 func (s *sources) emptied() sources {
@@ -42,7 +45,7 @@ func (s *sources) emptied() sources {
 
 // gather ranks the rules that match a pod among its settings and its own fields.
 func (s *sources) gather(ctx context.Context, policy *Policy, facts Facts, pod *pod, notices *Notices) error {
-	s.restriction, s.subject = pod.restriction, pod.subject
+	s.restriction, s.subject, s.access = pod.restriction, pod.subject, policy.accessOf(pod.namespace)
 	var choices []*choice
 	if s.restriction == Unrestricted {
 		var err error
@@ -55,7 +58,10 @@ func (s *sources) gather(ctx context.Context, policy *Policy, facts Facts, pod *
 		s.warnOfUnknownLabels(policy, pod, notices)
 	}
 
-	rules := s.appendMatching(make([]*rule, 0, 8), policy, pod)
+	rules, err := s.appendMatching(make([]*rule, 0, 8), policy, pod)
+	if err != nil {
+		return err
+	}
 	rules = s.addRulesWhile(rules, merge.Rule, func(next *rule) bool { return !next.enforced && next.priority <= 0 })
 	if len(choices) > 0 && choices[0].origin.name == fromNamespace {
 		s.addChoice(choices[0], merge.Rule)
@@ -67,6 +73,8 @@ func (s *sources) gather(ctx context.Context, policy *Policy, facts Facts, pod *
 	}
 	s.ranked = append(s.ranked, ownSource)
 	s.addRulesWhile(rules, merge.Enforced, func(*rule) bool { return true })
+	s.choosePool(notices)
+	s.addFence(pod, notices)
 
 	// A pod that names its node is past scheduling, and its kubelet would reject it over a selector.
 	for i := 0; pod.Spec.NodeName != "" && s.ranked[i].tier < merge.Own; i++ {
@@ -123,10 +131,11 @@ func (s *sources) addChoice(c *choice, tier merge.Tier) {
 }
 
 // appendMatching appends the rules that apply, from weakest to strongest.
-func (s *sources) appendMatching(rules []*rule, policy *Policy, pod *pod) []*rule {
+func (s *sources) appendMatching(rules []*rule, policy *Policy, pod *pod) ([]*rule, error) {
+	spec := specReader{policy: policy, pod: pod, subject: &s.subject}
 	for _, id := range policy.index.Append(make([]int, 0, 8), &s.subject) {
 		candidate := policy.rules[id]
-		if s.exclusion(candidate, pod) != "" || pod.namespace.lacksLabelsFor(candidate.matcher) {
+		if s.exclusion(candidate, pod) != "" || pod.namespace.lacksLabelsForRule(candidate) || !spec.meets(candidate) {
 			continue
 		}
 		s.matched = append(s.matched, candidate.name)
@@ -136,14 +145,14 @@ func (s *sources) appendMatching(rules []*rule, policy *Policy, pod *pod) []*rul
 			rules = append(rules, candidate)
 		}
 	}
-	return rules
+	return rules, spec.err
 }
 
 // exclusion says why a rule does not apply even if it matches, or returns "".
 func (s *sources) exclusion(candidate *rule, pod *pod) string {
 	daemonSet := pod.object.Kind == kube.KindDaemonSet
 	switch {
-	case s.restriction != Unrestricted && !candidate.enforced:
+	case s.restriction != Unrestricted && !candidate.enforced, s.restriction == FenceOnly:
 		return s.restriction.String()
 	case daemonSet && !candidate.enforced && !candidate.namesDaemonSet:
 		return "a DaemonSet takes only enforced rules and those that name it in kinds"

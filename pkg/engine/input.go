@@ -58,7 +58,7 @@ func (p *Policy) Key(ctx context.Context, in *Input) (Key, error) {
 			continue
 		}
 		var err error
-		if b, err = addSpec(ctx, p.addMetadata(b, pod), in.Facts, object); err != nil {
+		if b, err = p.addSpec(ctx, p.addMetadata(b, pod), in.Facts, object); err != nil {
 			return Key{}, err
 		}
 	}
@@ -89,7 +89,7 @@ func (p *Policy) addMetadata(b keyText, object *kube.Object) keyText {
 	return b
 }
 
-func addSpec(ctx context.Context, b keyText, facts Facts, object *kube.Object) (keyText, error) {
+func (p *Policy) addSpec(ctx context.Context, b keyText, facts Facts, object *kube.Object) (keyText, error) {
 	pod, _ := object.Pod()
 	spec := &pod.Spec
 	b = b.add(spec.NodeName, spec.OS, spec.RuntimeClass, strconv.FormatBool(pod.WroteNoToleration()))
@@ -103,7 +103,12 @@ func addSpec(ctx context.Context, b keyText, facts Facts, object *kube.Object) (
 	for _, amount := range needs.Resources {
 		if kube.IsDevice(amount.Resource) {
 			b = binary.AppendVarint(b.add("device", amount.Resource), amount.Value)
+		} else if p.readsRequests {
+			b = b.add("resource", amount.Resource)
 		}
+	}
+	for i := 0; p.readsImages && i < len(needs.Images); i++ {
+		b = b.add("image", needs.Images[i])
 	}
 	err = eachStorage(ctx, facts, object, func(s storage) {
 		b = append(b.add("claim"), byte(s.tie.Kind))

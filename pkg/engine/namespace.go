@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	klabels "k8s.io/apimachinery/pkg/labels"
@@ -20,6 +21,8 @@ type Namespace struct {
 	nodeSelector, allowed scheduling.Items
 	// unknown is set when only the name is known.
 	unknown bool
+	// access is what accessOf last worked out.
+	access atomic.Pointer[access]
 }
 
 // NewNamespace returns the facts about a namespace.
@@ -47,6 +50,10 @@ func (n *Namespace) lacksLabelsFor(matcher match.Matcher) bool {
 	return n.unknown && slices.ContainsFunc(matcher, testsNamespaceLabel)
 }
 
+func (n *Namespace) lacksLabelsForRule(r *rule) bool {
+	return n.lacksLabelsFor(r.matcher) || n.unknown && r.spec.exceptsBy(testsNamespaceLabel)
+}
+
 // testsNamespaceLabel reports whether a condition needs more of a namespace
 // than its name.
 func testsNamespaceLabel(c match.Condition) bool {
@@ -58,14 +65,17 @@ func testsNamespace(c match.Condition) bool {
 }
 
 // appliesBut reports whether a rule applies if some of its conditions are let off.
-func (s *sources) appliesBut(candidate *rule, pod *pod, letOff func(match.Condition) bool) bool {
+func (s *sources) appliesBut(policy *Policy, candidate *rule, pod *pod, letOff func(match.Condition) bool) bool {
 	fails := func(c match.Condition) bool { return !letOff(c) && !c.Holds(&s.subject) }
-	return s.exclusion(candidate, pod) == "" && !slices.ContainsFunc(candidate.matcher, fails)
+	// An exception that is let off might not hold.
+	spec, reader := candidate.spec, specReader{policy: policy, pod: pod, subject: &s.subject}
+	spec.except = slices.DeleteFunc(slices.Clone(spec.except), func(e exception) bool { return slices.ContainsFunc(e.matcher, letOff) })
+	return s.exclusion(candidate, pod) == "" && !slices.ContainsFunc(candidate.matcher, fails) && reader.holds(&spec, &reader.claimed)
 }
 
 func (s *sources) warnOfUnknownLabels(policy *Policy, pod *pod, notices *Notices) {
 	for _, candidate := range policy.namespaceRules {
-		if pod.namespace.lacksLabelsFor(candidate.matcher) && s.appliesBut(candidate, pod, testsNamespaceLabel) {
+		if pod.namespace.lacksLabelsForRule(candidate) && s.appliesBut(policy, candidate, pod, testsNamespaceLabel) {
 			notices.add(UnknownNamespace, "%s is skipped: it needs the labels of namespace %.63q, which are not known",
 				candidate.origin.name, pod.object.Namespace)
 		}
@@ -73,15 +83,19 @@ func (s *sources) warnOfUnknownLabels(policy *Policy, pod *pod, notices *Notices
 }
 
 // DependsOnNamespace reports whether another namespace could place the object
-// otherwise: by a rule that tests it, or by the settings of a known one.
+// otherwise: by a pool, by a rule that tests it, or by the settings of a known one.
 func (d *Decision) DependsOnNamespace(known Offline) bool {
 	if d.Skipped != NotExempt {
 		return false
+	}
+	perNamespace := func(s source) bool { pool := d.policy.pools.byName[s.pool]; return pool != nil && pool.PerNamespace() }
+	if len(d.policy.pools.reserved) > 0 || slices.ContainsFunc(d.sources.ranked, perNamespace) {
+		return true
 	}
 	for _, namespace := range known.Namespaces {
 		if len(namespace.settings.Without(EnabledLabel)) > 0 {
 			return true
 		}
 	}
-	return slices.ContainsFunc(d.policy.namespaceRules, func(r *rule) bool { return d.sources.appliesBut(r, &d.pod, testsNamespace) })
+	return slices.ContainsFunc(d.policy.namespaceRules, func(r *rule) bool { return d.sources.appliesBut(d.policy, r, &d.pod, testsNamespace) })
 }

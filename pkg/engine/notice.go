@@ -25,6 +25,7 @@ const (
 	VolumeConflict      Reason = "VolumeConflict"
 	NoZones             Reason = "NoZones"
 	ZoneConflict        Reason = "ZoneConflict"
+	ReservedPool        Reason = "ReservedPool"
 	NoUsableNode        Reason = "NoUsableNode"
 	TieConflict         Reason = "TieConflict"
 	TieKept             Reason = "TieKept"
@@ -42,6 +43,7 @@ const (
 	NoPeers          Reason = "NoPeers"
 	NotForDaemonSet  Reason = "NotForDaemonSet"
 	OverLimit        Reason = "OverLimit"
+	PoolSkipped      Reason = "PoolSkipped"
 	UnknownNamespace Reason = "UnknownNamespace"
 )
 

@@ -15,7 +15,9 @@ import (
 // JSON encoded ahead of requests.
 type placement struct {
 	origin origin
-	items  scheduling.Items
+	// pool names one, whose items are added once it is known to be the pod's.
+	pool  string
+	items scheduling.Items
 	// open holds the items that wait for a pod's peers.
 	open    []preset.OpenItem
 	replace scheduling.Lists
@@ -58,7 +60,7 @@ func compilePlacement(at origin, from *ruleset.Placement) (*placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &placement{origin: at, options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
+	p := &placement{origin: at, pool: from.Pool, options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
 	p.delays = slices.ContainsFunc(items, func(it scheduling.Item) bool { return it.Toleration.DelaysEviction() })
 	for _, field := range from.Replace {
 		p.replace |= listsOf[field]
@@ -87,7 +89,7 @@ func (p *placement) canHarm() bool {
 // tolerationsOnly returns the placement less all else that it would write.
 func (p *placement) tolerationsOnly() *placement {
 	return &placement{
-		origin: p.origin, items: p.items.In(scheduling.Tolerations), replace: p.replace & listsOf[ruleset.FieldTolerations],
+		origin: p.origin, pool: p.pool, items: p.items.In(scheduling.Tolerations), replace: p.replace & listsOf[ruleset.FieldTolerations],
 		delays: p.delays, options: p.options, peerLabels: p.peerLabels,
 	}
 }

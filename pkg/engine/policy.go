@@ -25,7 +25,10 @@ type Policy struct {
 	// namespaceRules are those that test a namespace's name or labels.
 	namespaceRules []*rule
 	profiles       map[string]*profile
+	pools          *pools
 	catalog        *catalog.Catalog
+	// readsRequests and readsImages are set if some rule tests those.
+	readsRequests, readsImages bool
 	// selectorKeys are those that an application may set. Nil is any.
 	selectorKeys []string
 	// unseenLabels tell replicas apart, and no rule names them.
@@ -40,6 +43,7 @@ type rule struct {
 	enforced bool
 	priority int32
 	matcher  match.Matcher
+	spec     specMatch
 	dryRun   bool
 	template bool
 	// namesDaemonSet is set if match.kinds holds DaemonSet.
@@ -71,14 +75,19 @@ func Compile(rulesets []ruleset.Ruleset) (*Policy, error) {
 	matchers := make([]match.Matcher, len(p.rules))
 	for i, r := range p.rules {
 		matchers[i] = r.matcher
-		if slices.ContainsFunc(r.matcher, testsNamespace) {
+		if slices.ContainsFunc(r.matcher, testsNamespace) || r.spec.exceptsBy(testsNamespace) {
 			p.namespaceRules = append(p.namespaceRules, r)
 		}
+		p.readsRequests = p.readsRequests || r.spec.some(func(m *specMatch) bool { return m.requests != nil })
+		p.readsImages = p.readsImages || r.spec.some(func(m *specMatch) bool { return m.images != nil })
 	}
 	p.claims = sync.OnceValue(p.indexClaims)
 	p.index = match.NewIndex(matchers)
 
 	var err error
+	if p.pools, err = compilePools(rulesets); err != nil {
+		return nil, err
+	}
 	if p.catalog, err = catalog.New(applications); err != nil {
 		return nil, err
 	}
@@ -96,7 +105,7 @@ func (p *Policy) Rules() []string {
 
 // Enforces reports whether any placement is an admin's demand, which a pod must not get past.
 func (p *Policy) Enforces() bool {
-	return slices.ContainsFunc(p.rules, func(r *rule) bool { return r.enforced && !r.dryRun })
+	return len(p.pools.reserved) > 0 || slices.ContainsFunc(p.rules, func(r *rule) bool { return r.enforced && !r.dryRun })
 }
 
 func (p *Policy) add(set *ruleset.Ruleset) error {
@@ -143,12 +152,17 @@ func compileRule(from *ruleset.Rule) (*rule, error) {
 	if err != nil {
 		return nil, err
 	}
+	spec, err := compileSpecMatch(&from.Match)
+	if err != nil {
+		return nil, err
+	}
 	return &rule{
 		placement:      placed,
 		enforced:       from.Enforce,
 		name:           from.Name,
 		priority:       from.Priority,
 		matcher:        matcher,
+		spec:           spec,
 		dryRun:         from.DryRun,
 		template:       from.Target == ruleset.TargetTemplate,
 		namesDaemonSet: slices.Contains(from.Match.Kinds, kube.KindDaemonSet),

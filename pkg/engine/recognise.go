@@ -41,14 +41,14 @@ type pod struct {
 }
 
 // recognise finds out what a pod is.
-func recognise(ctx context.Context, apps *catalog.Catalog, in *Input) (p pod, err error) {
+func recognise(ctx context.Context, policy *Policy, in *Input) (p pod, err error) {
 	object := in.Object
 	p = pod{object: object, purpose: in.Purpose, storedTemplate: in.Purpose == Admit && object.Kind != kube.KindPod}
 	if p.Object, p.pointer = object.Pod(); p.Object == nil {
 		p.exemption = NoTemplate
 		return p, nil
 	}
-	if p.exemption, p.restriction = exemptionOf(in); p.exemption != NotExempt {
+	if p.exemption, p.restriction = exemptionOf(in, len(policy.pools.reserved) > 0); p.exemption != NotExempt {
 		return p, nil
 	}
 	p.trustsTwin = in.Purpose != Admit || !p.storedTemplate && isKubeVirtController(in.User)
@@ -57,7 +57,7 @@ func recognise(ctx context.Context, apps *catalog.Catalog, in *Input) (p pod, er
 	if p.record = record.Parse(p.Annotations.Get(RecordAnnotation)); p.groupIsOurs() {
 		labels = labels.Without(GroupKey)
 	}
-	p.app = apps.Recognise(labels)
+	p.app = policy.catalog.Recognise(labels)
 	// Refusing a managed workload would wedge its operator, and a patch would
 	// start a fight. But only its template reaches a DaemonSet's pods.
 	switch managed := object.Controller != (kube.Reference{}) || p.app.Reconciled(); {

@@ -20,6 +20,7 @@ type resolution struct {
 	// merge holds the fate of each item that a source put forward.
 	merge   merge.Merge
 	presets []PresetInForce
+	shutout *Shutout
 	// bookkeeping holds the annotations that Berth writes. An empty one is removed.
 	bookkeeping bookkeeping
 }
@@ -67,6 +68,7 @@ type resolver struct {
 	ownPosition int
 	notices     *Notices
 	nodes       *guard.Nodes
+	access      *access
 	// room is set once the constraints on nodes are settled.
 	room guard.Room
 }
@@ -76,12 +78,12 @@ type resolver struct {
 func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sources, own scheduling.Items, notices *Notices) error {
 	r.own, r.ties, r.presets = own, r.ties.emptied(), r.presets[:0]
 	w := resolver{
-		resolution: r, pod: pod, sources: s.ranked, notices: notices, nodes: facts.Nodes(),
+		resolution: r, pod: pod, sources: s.ranked, notices: notices, nodes: facts.Nodes(), access: s.access,
 		ownPosition: slices.IndexFunc(s.ranked, func(one source) bool { return one.tier == merge.Own }),
 	}
 	t := topology{resolver: &w, peers: peersOf(pod, s, false), enforcedPeers: peersOf(pod, s, true)}
 	w.addItems(&t)
-	if slices.ContainsFunc(s.ranked, func(one source) bool { return one.canHarm() }) {
+	if s.fenced() || slices.ContainsFunc(s.ranked, func(one source) bool { return one.canHarm() }) {
 		if err := r.ties.read(ctx, facts, pod, own); err != nil {
 			return err
 		}
@@ -92,7 +94,9 @@ func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sour
 	w.resolveNodes()
 	t.resolve()
 	w.reportConflicts()
-	w.checkUsableNode(s)
+	if !s.fenced() || !w.reportFence() {
+		w.checkUsableNode(s)
+	}
 	return nil
 }
 
@@ -101,7 +105,11 @@ func (r *resolver) addItems(t *topology) {
 	r.merge.Reset()
 	r.merge.SelectorAsAffinity = r.pod.app.SelectorAsAffinity()
 	for _, s := range r.sources {
-		r.merge.AddSource(merge.Source{Tier: s.tier, Replace: s.replace})
+		if s.tier == merge.Fence {
+			r.merge.AddFence(r.access.fence)
+		} else {
+			r.merge.AddSource(merge.Source{Tier: s.tier, Replace: s.replace})
+		}
 	}
 	for position, s := range r.sources {
 		if position == r.ownPosition {
@@ -148,6 +156,8 @@ func (r *resolver) reportConflicts() {
 			r.notices.add(NodeConflict, "%s: no node can meet its own node selector and required node affinity; berth validate says why", weaker)
 		case c.Stronger == merge.NoSource:
 			r.notices.add(OverLimit, "%s: required node affinity skipped: the combined terms are too large, or over %d", weaker, scheduling.MaxTerms)
+		case r.sources[c.Stronger].tier == merge.Fence:
+			r.notices.addGuard(ReservedPool, "%s: node constraint on %s dropped: it leads only to a reserved pool that is closed to the namespace", weaker, key)
 		default:
 			r.notices.add(NodeConflict, "%s: node constraint on %s dropped: it contradicts %s; use replace to choose",
 				weaker, key, r.sources[c.Stronger].origin.name)

@@ -115,7 +115,7 @@ func (r *resolver) mayGain(taint *corev1.Taint, yielded int) bool {
 	if slices.ContainsFunc(r.sources, func(s source) bool { return s.enforced() && s.replace.Has(scheduling.Tolerations) }) {
 		return false
 	}
-	return taint.Effect == corev1.TaintEffectNoSchedule ||
+	return taint.Effect == corev1.TaintEffectNoSchedule || r.access.taintKeys[taint.Key] ||
 		slices.ContainsFunc(r.sources[yielded].items, func(it scheduling.Item) bool { return it.Toleration.Key == taint.Key })
 }
 

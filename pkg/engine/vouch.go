@@ -11,6 +11,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
 // A tenant can write a record, and so claim that Berth added what another
@@ -78,7 +79,7 @@ func undo(policy *Policy, pod *pod, s *sources, items scheduling.Items) (claimed
 	case pod.trustsRecord:
 		return claimed, claimed, true
 	}
-	vouched = pod.record.Undo(items, &voucher{policy: policy, subject: &pod.subject, ranked: s.ranked})
+	vouched = pod.record.Undo(items, &voucher{policy: policy, subject: &pod.subject, ranked: s.ranked, access: policy.accessOf(pod.namespace), items: items})
 	// What was removed may contradict what has to stay in its place.
 	if selection := scheduling.SelectionOf(vouched); !selection.Satisfiable() {
 		vouched = items
@@ -91,6 +92,8 @@ type claim struct {
 	toleration scheduling.Toleration
 	// text is a requirement on nodes, or the JSON of a preferred term.
 	text string
+	// pool stands for what a pool means in each namespace.
+	pool *ruleset.Pool
 }
 
 func requirementClaim(r *scheduling.Requirement) claim {
@@ -126,8 +129,15 @@ func eachClaim(items scheduling.Items, visit func(claim)) {
 func (p *Policy) indexClaims() map[claim][]*rule {
 	index := map[claim][]*rule{}
 	for _, r := range p.rules {
-		if !r.dryRun {
-			eachClaim(r.items, func(c claim) { index[c] = append(index[c], r) })
+		if r.dryRun {
+			continue
+		}
+		add := func(c claim) { index[c] = append(index[c], r) }
+		eachClaim(r.items, add)
+		if pool := p.pools.byName[r.pool]; pool != nil && pool.PerNamespace() {
+			add(claim{pool: pool})
+		} else if pool != nil {
+			eachClaim(poolItems(pool, pool.Label().Value), add)
 		}
 	}
 	return index
@@ -140,6 +150,9 @@ type voucher struct {
 	policy  *Policy
 	subject *match.Subject
 	ranked  []source
+	access  *access
+	// items are the pod's.
+	items scheduling.Items
 	// asked holds the claims of the admin's sources among the ranked.
 	asked map[claim]bool
 }
@@ -156,7 +169,38 @@ func (v *voucher) vouches(c claim) bool {
 				eachClaim(s.items, func(c claim) { v.asked[c] = true })
 			}
 		}
+		v.askForPools()
 	}
+	return v.asked[c] || v.ruleAsks(c)
+}
+
+func (v *voucher) ruleAsks(c claim) bool {
 	elsewhere := func(c match.Condition) bool { return testsNamespace(c) && !c.Holds(v.subject) }
-	return v.asked[c] || slices.ContainsFunc(v.policy.claims()[c], func(r *rule) bool { return !slices.ContainsFunc(r.matcher, elsewhere) })
+	return slices.ContainsFunc(v.policy.claims()[c], func(r *rule) bool {
+		return !slices.ContainsFunc(r.matcher, elsewhere) && !r.spec.exceptsNamespace(v.subject)
+	})
+}
+
+// askForPools adds the namespace's own part of the pools that rules name, and its
+// fence. To undo that is safe, since every decision raises it anew.
+func (v *voucher) askForPools() {
+	for _, pool := range v.access.perNamespace {
+		if value, found := v.subject.NamespaceLabels.Lookup(pool.NamespaceLabel); found && v.ruleAsks(claim{pool: pool}) {
+			eachClaim(poolItems(pool, value), func(c claim) { v.asked[c] = true })
+		}
+	}
+	if v.access.fence == nil {
+		return
+	}
+	offered := map[claim]bool{}
+	eachClaim(v.items.In(scheduling.NodeRequired), func(c claim) { offered[c] = true })
+	for _, t := range v.access.fence.Terms() {
+		for i := range t.Requirements {
+			// Without its other half, "only on its own nodes" is a confinement, and another webhook's.
+			r := &t.Requirements[i]
+			if r.Operator != corev1.NodeSelectorOpIn || offered[requirementClaim(&scheduling.Requirement{Key: r.Key, Operator: corev1.NodeSelectorOpDoesNotExist})] {
+				v.asked[requirementClaim(r)] = true
+			}
+		}
+	}
 }

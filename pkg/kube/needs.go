@@ -102,6 +102,9 @@ func (s *Spec) MayNeed(name string) bool {
 	return bytes.Contains(s.containers, []byte(name)) || bytes.Contains(s.initContainers, []byte(name))
 }
 
+// MayNeedAny is MayNeed for the resources whose names start with a prefix.
+func (s *Spec) MayNeedAny(prefix string) bool { return s.needs != nil || s.MayNeed(prefix) }
+
 // Needs reads the containers at its first call.
 func (s *Spec) Needs() (*Needs, error) {
 	if s.needs != nil {

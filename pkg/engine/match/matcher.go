@@ -72,16 +72,21 @@ func (c *Condition) Holds(s *Subject) bool {
 		slices.ContainsFunc(c.prefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) })
 }
 
+// Wants says what meets the condition.
+func (c *Condition) Wants() string {
+	if c.Key != "" {
+		return c.String()
+	}
+	values := slices.Clone(c.anchorValues())
+	for _, prefix := range c.prefixes {
+		values = append(values, prefix+"*")
+	}
+	return strings.Join(values, " or ")
+}
+
 // Describe says what the condition wants and what the subject has.
 func (c *Condition) Describe(s *Subject) string {
-	wanted := c.String()
-	if c.Key == "" {
-		values := slices.Clone(c.anchorValues())
-		for _, prefix := range c.prefixes {
-			values = append(values, prefix+"*")
-		}
-		wanted = strings.Join(values, " or ")
-	}
+	wanted := c.Wants()
 	if value, present := s.lookup(c.On, c.Key); present {
 		return fmt.Sprintf("%s: wants %s, found %.80q", c.On, wanted, value)
 	}

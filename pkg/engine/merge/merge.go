@@ -20,6 +20,8 @@ const (
 	// Own is the fields that the pod came with.
 	Own
 	Enforced
+	// Fence keeps a pod off the nodes that are closed to its namespace.
+	Fence
 )
 
 // Source is a rule, a profile, an object's settings, or the pod itself.
@@ -83,8 +85,10 @@ type Merge struct {
 	// SelectorAsAffinity turns injected node selectors into required node
 	// affinity, and keeps all but enforced sources off the pod's own.
 	SelectorAsAffinity bool
+	Fencing            Fencing
 
 	sources []Source
+	fence   *scheduling.Fence
 	// offered holds the lists that have entries; injected, those with any but the pod's own.
 	offered, injected scheduling.Lists
 	// replacedBy holds the strongest source that replaces each list.

@@ -23,21 +23,24 @@ type offer []Entry
 // ResolveNodes goes from the strongest source down. Each gives up what no node
 // could offer together with all that is stronger.
 func (m *Merge) ResolveNodes(ties []Tie) {
-	if !m.InjectsNodeConstraint(Enforced) && !slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Fate == Relaxed }) {
+	if m.fence == nil && !m.InjectsNodeConstraint(Enforced) && !slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Fate == Relaxed }) {
 		return
 	}
-	held := scheduling.Selection{Selector: m.held}
+	held, fenced := scheduling.Selection{Selector: m.held}, m.fenceMatters(ties)
 	for end := len(m.Entries); end > 0; {
 		start := end - 1
 		for start > 0 && m.Entries[start-1].Source == m.Entries[start].Source {
 			start--
 		}
-		m.resolveOffer(m.Entries[start:end], &held, ties)
+		m.resolveOffer(m.Entries[start:end], &held, ties, fenced)
 		end = start
 	}
 	m.held, m.terms = held.Selector, held.Terms
 	if m.SelectorAsAffinity {
 		m.moveSelectorToAffinity()
+	}
+	if m.fence != nil {
+		m.raiseFence()
 	}
 }
 
@@ -58,7 +61,7 @@ func (m *Merge) AppendTerms(items scheduling.Items) scheduling.Items {
 }
 
 // resolveOffer adds to held what is left of one source's selection.
-func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, ties []Tie) {
+func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, ties []Tie, fenced bool) {
 	source, tier := o[0].Source, o[0].Tier
 	// First the ties alone: one is the true cause even where the pod's own fields repeat it.
 	if tier < Own {
@@ -87,6 +90,9 @@ func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, ties []Tie) {
 	}
 	if tier < Own && !held.None() {
 		m.giveWay(o, *held, ties)
+	}
+	if fenced {
+		m.stayOutside(o, *held, ties)
 	}
 	if len(m.Conflicts) > conflicts {
 		wanted = o.selection(m.wanted[:0])
