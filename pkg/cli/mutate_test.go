@@ -45,6 +45,7 @@ func TestMutate(t *testing.T) {
 		"cm.yaml": fmt.Sprintf(`{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"berth.dev/ruleset": "true"}}, "data": {"k": %q}}`,
 			webRules),
 		"profile.yaml": rulesetHeader + "profiles: [{name: gold, allow: {namespaceSelector: {matchLabels: {gold: true}}}}]",
+		"shops.yaml":   rulesetHeader + "profiles: [{name: gold, allow: {namespaces: shop}}]",
 		"ns.yaml":      shopNamespace,
 		"empty.yaml":   "",
 		"pod.yaml":     webPod,
@@ -77,14 +78,15 @@ func TestMutate(t *testing.T) {
 		"no namespace": {"--rules shop.yaml", webPod, "stdin:1:1: Pod/web: its placement depends on its namespace, and it names none; pass --namespace NAME\n"},
 		"no labels": {"--rules gold.yaml -n shop", webPod + "---\n" + webPod, `stdin:1:1: Pod/web: rule/web is skipped: it needs the labels of namespace "shop", ` +
 			"which are not known; add that Namespace to the input, or pass it with --namespace-file FILE\n"},
-		"another's labels":         {"--rules gold.yaml -n mall --namespace-file ns.yaml", webPod, `labels of namespace "mall"`},
-		"no labels for a profile":  {"--rules profile.yaml -n shop", choosing("gold"), "--namespace-file FILE"},
-		"no Namespace in its file": {"--rules web.yaml --namespace-file empty.yaml", webPod, "empty.yaml: holds no Namespace"},
-		"a warning, if strict":     {"--rules profile.yaml -n shop --strict", choosing("silver"), "warning: "},
-		"empty rules":              {"--rules empty.yaml", webPod, "empty.yaml:1:1: holds no ruleset"},
-		"a missing file":           {"--rules web.yaml -f pod.yaml -f gone.yaml", "", "gone.yaml: no such file"},
-		"a late tab":               {"--rules web.yaml", webPod + "---\na:\n\tb: c\n", "stdin:10:1: indented with a tab"},
-		"a wrong type":             {"--rules web.yaml", webPod + "---\n" + webPod + "  tolerations: [all]\n", "stdin:9:1: Pod/web: malformed object"},
+		"another's labels":           {"--rules gold.yaml -n mall --namespace-file ns.yaml", webPod, `labels of namespace "mall"`},
+		"no namespace for a profile": {"--rules shops.yaml", choosing("gold"), "pass --namespace NAME"},
+		"no labels for a profile":    {"--rules profile.yaml -n shop", choosing("gold"), "--namespace-file FILE"},
+		"no Namespace in its file":   {"--rules web.yaml --namespace-file empty.yaml", webPod, "empty.yaml: holds no Namespace"},
+		"a warning, if strict":       {"--rules profile.yaml -n shop --strict", choosing("silver"), "warning: "},
+		"empty rules":                {"--rules empty.yaml", webPod, "empty.yaml:1:1: holds no ruleset"},
+		"a missing file":             {"--rules web.yaml -f pod.yaml -f gone.yaml", "", "gone.yaml: no such file"},
+		"a late tab":                 {"--rules web.yaml", webPod + "---\na:\n\tb: c\n", "stdin:10:1: indented with a tab"},
+		"a wrong type":               {"--rules web.yaml", webPod + "---\n" + webPod + "  tolerations: [all]\n", "stdin:9:1: Pod/web: malformed object"},
 	} {
 		got := runBerth(t, tc.stdin, "berth mutate "+tc.args)
 		assert.Equal(t, exitFailure, got.code, name)

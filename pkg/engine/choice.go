@@ -37,6 +37,8 @@ type choice struct {
 	profiles []*profile
 	group    string
 	ignore   *bool
+	// testsNamespace is set if it names a profile that only some namespaces may use.
+	testsNamespace bool
 }
 
 // speaks reports whether the object says anything besides naming profiles.

@@ -37,6 +37,8 @@ type sources struct {
 	access           *access
 	// poolSource is the position of the source whose pool the pod gets.
 	poolSource int
+	// choiceTestsNamespace is set if a setting names a profile that only some namespaces may use.
+	choiceTestsNamespace bool
 }
 
 func (s *sources) emptied() sources {
@@ -53,6 +55,7 @@ func (s *sources) gather(ctx context.Context, policy *Policy, facts Facts, pod *
 			return err
 		}
 		choices = s.heed(pod, choices)
+		s.choiceTestsNamespace = slices.ContainsFunc(choices, func(c *choice) bool { return c.testsNamespace })
 	}
 	if pod.namespace.unknown {
 		s.warnOfUnknownLabels(policy, pod, notices)

@@ -83,13 +83,13 @@ func (s *sources) warnOfUnknownLabels(policy *Policy, pod *pod, notices *Notices
 }
 
 // DependsOnNamespace reports whether another namespace could place the object
-// otherwise: by a pool, by a rule that tests it, or by the settings of a known one.
+// otherwise: by a pool, by a rule or a profile that tests it, or by the settings of a known one.
 func (d *Decision) DependsOnNamespace(known Offline) bool {
 	if d.Skipped != NotExempt {
 		return false
 	}
 	perNamespace := func(s source) bool { pool := d.policy.pools.byName[s.pool]; return pool != nil && pool.PerNamespace() }
-	if len(d.policy.pools.reserved) > 0 || slices.ContainsFunc(d.sources.ranked, perNamespace) {
+	if d.sources.choiceTestsNamespace || len(d.policy.pools.reserved) > 0 || slices.ContainsFunc(d.sources.ranked, perNamespace) {
 		return true
 	}
 	for _, namespace := range known.Namespaces {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -29,6 +30,9 @@ type Policy struct {
 	catalog        *catalog.Catalog
 	// readsRequests and readsImages are set if some rule tests those.
 	readsRequests, readsImages bool
+	// profileNames is in order, and sortedProfiles in the same.
+	profileNames   []string
+	sortedProfiles []*profile
 	// selectorKeys are those that an application may set. Nil is any.
 	selectorKeys []string
 	// unseenLabels tell replicas apart, and no rule names them.
@@ -80,6 +84,11 @@ func Compile(rulesets []ruleset.Ruleset) (*Policy, error) {
 		}
 		p.readsRequests = p.readsRequests || r.spec.some(func(m *specMatch) bool { return m.requests != nil })
 		p.readsImages = p.readsImages || r.spec.some(func(m *specMatch) bool { return m.images != nil })
+	}
+	p.profileNames = slices.AppendSeq([]string{}, maps.Keys(p.profiles))
+	slices.Sort(p.profileNames)
+	for _, name := range p.profileNames {
+		p.sortedProfiles = append(p.sortedProfiles, p.profiles[name])
 	}
 	p.claims = sync.OnceValue(p.indexClaims)
 	p.index = match.NewIndex(matchers)

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -19,6 +18,8 @@ const (
 	maxSettingItems = 32
 	maxProblems     = 8
 	maxListed       = 20
+	// maxCompared is how many choices are searched for the one that was meant.
+	maxCompared = 100
 )
 
 // problem is a fault in one setting.
@@ -34,7 +35,10 @@ type problem struct {
 
 func (p *problem) brief() string {
 	text := fmt.Sprintf("%s: %s", printable(p.key), p.fault)
-	if meant, found := suggest.Closest(p.word, p.choices); found && meant != p.word {
+	// Of very many, those that start most like the word are tried.
+	at, _ := slices.BinarySearch(p.choices, p.word)
+	start := max(min(at-maxCompared/2, len(p.choices)-maxCompared), 0)
+	if meant, found := suggest.Closest(p.word, p.choices[start:min(start+maxCompared, len(p.choices))]); found && meant != p.word {
 		text += fmt.Sprintf(" (did you mean %q?)", meant)
 	}
 	return text
@@ -61,6 +65,8 @@ type parser struct {
 	problems []problem
 	// found counts the problems in all objects, shown or not.
 	found int
+	// offered is the result of openProfiles for an application, once it has been needed.
+	offered []string
 }
 
 // report takes a function, so that only the problems shown cost anything.
@@ -171,8 +177,10 @@ func presetNames() []string {
 }
 
 func (p *parser) parseProfile(key, name string) bool {
-	profiles := p.policy.profiles
-	found := profiles[name]
+	found := p.policy.profiles[name]
+	if found != nil && p.choice.origin.name != fromNamespace && len(found.allow) > 0 {
+		p.choice.testsNamespace = true
+	}
 	if found != nil && p.mayChoose(found) {
 		p.choice.profiles = append(p.choice.profiles, found)
 		return true
@@ -185,12 +193,25 @@ func (p *parser) parseProfile(key, name string) bool {
 		} else if found != nil {
 			format = "profile %q is not allowed in this namespace"
 		}
-		open := slices.AppendSeq([]string{}, maps.Keys(profiles))
-		open = slices.DeleteFunc(open, func(other string) bool { return !p.mayChoose(profiles[other]) })
-		slices.Sort(open)
-		return problem{key: key, fault: fmt.Sprintf(format, name), word: name, choices: open, needsLabels: needsLabels}
+		return problem{key: key, fault: fmt.Sprintf(format, name), word: name, choices: p.openProfiles(), needsLabels: needsLabels}
 	})
 	return false
+}
+
+// openProfiles returns the names of those that the object may choose, in order.
+func (p *parser) openProfiles() []string {
+	if p.choice.origin.name == fromNamespace {
+		return p.policy.profileNames
+	}
+	if p.offered == nil {
+		p.offered = []string{}
+		for i, candidate := range p.policy.sortedProfiles {
+			if p.mayChoose(candidate) {
+				p.offered = append(p.offered, p.policy.profileNames[i])
+			}
+		}
+	}
+	return p.offered
 }
 
 func (p *parser) mayChoose(candidate *profile) bool {

@@ -45,7 +45,9 @@ type Obstacle struct {
 // Neighbours is the pod's other constraints, and the labels that they may select it by.
 type Neighbours struct {
 	Entries []merge.Entry
-	Labels  kube.Labels
+	// Lists holds at least those of the entries.
+	Lists  scheduling.Lists
+	Labels kube.Labels
 	// Except is the position of a source whose entries are meant to go together with the item.
 	Except int
 }
@@ -102,6 +104,9 @@ func (r *Room) obstacleToSpread(item *scheduling.Item, others *Neighbours) Obsta
 		}
 		return Obstacle{Cause: Closed, Name: key}
 	}
+	if !others.Lists.Has(scheduling.PodRequired) && !others.Lists.Has(scheduling.AntiRequired) {
+		return Obstacle{}
+	}
 	return others.find(func(e *merge.Entry) bool {
 		switch e.List {
 		case scheduling.PodRequired:
@@ -134,6 +139,9 @@ func (r *Room) obstacleToRepelling(item *scheduling.Item, others *Neighbours) Ob
 	}
 	if r.MaxDomains(item.TopologyKey) == 1 {
 		return Obstacle{Cause: Pinned, Name: item.TopologyKey}
+	}
+	if !others.Lists.Has(scheduling.PodRequired) {
+		return Obstacle{}
 	}
 	return others.find(func(e *merge.Entry) bool {
 		return e.List == scheduling.PodRequired && (e.TopologyKey == item.TopologyKey || e.TopologyKey == corev1.LabelHostname)

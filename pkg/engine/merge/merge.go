@@ -97,14 +97,15 @@ type Merge struct {
 	terms scheduling.Terms
 	// held and wanted are memory for the selectors of ResolveNodes.
 	held, wanted kube.Labels
-	// byKey is memory for resolveUnion.
-	byKey []int
+	// members is memory for resolveUnion.
+	members members
 }
 
 // Reset starts a merge, and keeps the memory of the last one.
 func (m *Merge) Reset() {
 	clear(m.Entries)
-	*m = Merge{Entries: m.Entries[:0], sources: m.sources[:0], held: m.held[:0], wanted: m.wanted[:0], byKey: m.byKey[:0]}
+	clear(m.members[:cap(m.members)])
+	*m = Merge{Entries: m.Entries[:0], sources: m.sources[:0], held: m.held[:0], wanted: m.wanted[:0], members: m.members[:0]}
 	for list := range scheduling.ListCount {
 		m.replacedBy[list] = NoSource
 	}
@@ -139,6 +140,9 @@ func (m *Merge) Moved(e *Entry) {
 		m.injected |= 1 << e.List
 	}
 }
+
+// Offered returns the lists that have had an entry.
+func (m *Merge) Offered() scheduling.Lists { return m.offered }
 
 // Replaces reports whether some source discards what this one says in a list.
 // Even a weaker source discards what the pod came with.

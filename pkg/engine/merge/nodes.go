@@ -26,16 +26,16 @@ func (m *Merge) ResolveNodes(ties []Tie) {
 	if m.fence == nil && !m.InjectsNodeConstraint(Enforced) && !slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Fate == Relaxed }) {
 		return
 	}
-	held, fenced := scheduling.Selection{Selector: m.held}, m.fenceMatters(ties)
+	held, lone, fenced := scheduling.Selection{Selector: m.held}, m.findLoneKeys(ties), m.fenceMatters(ties)
 	for end := len(m.Entries); end > 0; {
 		start := end - 1
 		for start > 0 && m.Entries[start-1].Source == m.Entries[start].Source {
 			start--
 		}
-		m.resolveOffer(m.Entries[start:end], &held, ties, fenced)
+		m.resolveOffer(m.Entries[start:end], &held, &lone, ties, fenced)
 		end = start
 	}
-	m.held, m.terms = held.Selector, held.Terms
+	m.held, m.terms = held.Selector, held.Terms.With(lone.aside.Requirements)
 	if m.SelectorAsAffinity {
 		m.moveSelectorToAffinity()
 	}
@@ -61,7 +61,7 @@ func (m *Merge) AppendTerms(items scheduling.Items) scheduling.Items {
 }
 
 // resolveOffer adds to held what is left of one source's selection.
-func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, ties []Tie, fenced bool) {
+func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, lone *loneKeys, ties []Tie, fenced bool) {
 	source, tier := o[0].Source, o[0].Tier
 	// First the ties alone: one is the true cause even where the pod's own fields repeat it.
 	if tier < Own {
@@ -97,16 +97,7 @@ func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, ties []Tie, fe
 	if len(m.Conflicts) > conflicts {
 		wanted = o.selection(m.wanted[:0])
 	}
-	for _, pair := range wanted.Selector {
-		held.Selector = held.Selector.Set(pair)
-	}
-	base, other := held.Terms, wanted.Terms
-	if tier == Own {
-		base, other = other, base
-	}
-	if product, ok := scheduling.And(base, other); ok {
-		held.Terms = product
-	} else {
+	if !lone.hold(held, &wanted, tier) {
 		m.Conflicts = append(m.Conflicts, Conflict{Weaker: source, Stronger: NoSource})
 		o.dropTerms(NoSource)
 	}

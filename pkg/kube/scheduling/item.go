@@ -58,12 +58,12 @@ func (it *Item) AppendCanonical(b []byte) []byte {
 
 // Equal reports whether two items differ only in how they are written.
 func (it *Item) Equal(other *Item) bool {
-	return it.List == other.List && it.Key() == other.Key() && bytes.Equal(it.canonical(), other.canonical())
+	return it.List == other.List && it.Key() == other.Key() && bytes.Equal(it.CanonicalJSON(), other.CanonicalJSON())
 }
 
-// canonical costs nothing for an injected item, which may be compared with
+// CanonicalJSON costs nothing for an injected item, which may be compared with
 // each of the pod's own and be as long as all its labels.
-func (it *Item) canonical() []byte {
+func (it *Item) CanonicalJSON() []byte {
 	if it.List != NodeSelector && (it.Canonical || rawjson.PlainlyCanonical(it.JSON)) {
 		return it.JSON
 	}
@@ -167,7 +167,7 @@ func (items Items) Same(other Items) bool {
 func (items Items) Canonicalize() {
 	for i := range items {
 		if it := &items[i]; it.List != NodeSelector {
-			it.JSON, it.Canonical = it.canonical(), true
+			it.JSON, it.Canonical = it.CanonicalJSON(), true
 		}
 	}
 }

@@ -76,12 +76,35 @@ func prune(terms Terms) Terms {
 func sizeOf(terms Terms) int {
 	size := 0
 	for _, t := range terms {
-		size += len(t.unknown)
-		for i := range t.Requirements {
-			size += len(t.Requirements[i].json)
-		}
+		size += t.Size()
 	}
 	return size
+}
+
+// Size is about the length of the term's JSON.
+func (t *Term) Size() int {
+	size := len(t.unknown)
+	for i := range t.Requirements {
+		size += len(t.Requirements[i].json)
+	}
+	return size
+}
+
+// With is And for requirements that contradict no term, and has no limits.
+func (terms Terms) With(requirements []Requirement) Terms {
+	if len(requirements) == 0 {
+		return terms
+	}
+	if terms == nil {
+		return Terms{{Requirements: requirements}}
+	}
+	longer := slices.Clone(terms)
+	for i, t := range terms {
+		if !t.Empty() {
+			longer[i] = &Term{Requirements: slices.Concat(t.Requirements, requirements), unknown: t.unknown}
+		}
+	}
+	return longer
 }
 
 func (t *Term) has(r *Requirement) bool {

@@ -57,7 +57,6 @@ func (t *Term) Contradiction() (key string, found bool) {
 // Satisfiable reports whether some node could meet all that the terms require
 // of one key. It takes time linear in their size.
 func Satisfiable(key NodeKey, terms ...*Term) bool {
-	const excluded = -1
 	// A value that all the In lists hold ends with a count of inLists.
 	counts, inLists := map[string]int{}, 0
 	numbers, absent, present := unbounded, false, false
@@ -75,10 +74,6 @@ func Satisfiable(key NodeKey, terms ...*Term) bool {
 					}
 				}
 				inLists, present = inLists+1, true
-			case corev1.NodeSelectorOpNotIn:
-				for _, value := range r.Values {
-					counts[value] = excluded
-				}
 			case corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt:
 				numbers, present = numbers.narrow(r), true
 			case corev1.NodeSelectorOpExists:
@@ -90,6 +85,15 @@ func Satisfiable(key NodeKey, terms ...*Term) bool {
 	}
 	if absent || inLists == 0 {
 		return (!absent || !present) && !numbers.empty()
+	}
+	for _, t := range terms {
+		for i := range t.Requirements {
+			if r := &t.Requirements[i]; r.Key == key && r.Operator == corev1.NodeSelectorOpNotIn {
+				for _, value := range r.Values {
+					delete(counts, value)
+				}
+			}
+		}
 	}
 	for value, count := range counts {
 		if count == inLists && (numbers == unbounded || numbers.holds(value)) {
