@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"math"
 	"slices"
 	"strings"
 
@@ -149,8 +150,14 @@ func readContainer(r *rawjson.Reader) (image string, asked Amounts) {
 
 // readQuantity gives zero for what the API server would refuse.
 func readQuantity(r *rawjson.Reader) int64 {
+	text := r.Any()
+	// The parser works out every digit, and 1e-999999999 would take it hours.
+	const maxLength, maxExponent = 64, len(`e-999"`)
+	if exponent := bytes.IndexAny(text, "eE"); len(text) > maxLength || exponent >= 0 && len(text)-exponent > maxExponent {
+		return math.MaxInt64
+	}
 	var quantity resource.Quantity
-	if quantity.UnmarshalJSON(r.Any()) != nil {
+	if quantity.UnmarshalJSON(text) != nil {
 		return 0
 	}
 	return quantity.Value()
