@@ -67,7 +67,7 @@ func (c *Client) newReleaseTable(version string) *releaseTable {
 
 func (t *releaseTable) rowsOf(lineage lineageKey) []*releaseRow {
 	if rows, found := t.byLineage.Load(lineage); found {
-		return *asRow[[]*releaseRow](rows)
+		return *rows.(*[]*releaseRow)
 	}
 	return nil
 }

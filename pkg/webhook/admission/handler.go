@@ -202,9 +202,11 @@ const unbufferedResponse = 2 << 10
 
 func (h *Handler) respond(w http.ResponseWriter, x *exchange) {
 	x.response = appendResponse(x.response, x.review.uid, &x.verdict)
-	w.Header()["Content-Type"] = jsonHeader
+	header := w.Header()
+	// Nothing caches a review, so net/http is spared writing the date.
+	header["Content-Type"], header["Date"] = jsonHeader, nil
 	if len(x.response) >= unbufferedResponse {
-		w.Header().Set("Content-Length", strconv.Itoa(len(x.response)))
+		header.Set("Content-Length", strconv.Itoa(len(x.response)))
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(h.strideTimeout * time.Duration(1+len(x.response)/stride)))
 	}
 	// If the API server has gone, it has applied failurePolicy already.
