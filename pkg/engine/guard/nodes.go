@@ -115,6 +115,9 @@ func (n *Nodes) withKey(key string) set {
 }
 
 func (n *Nodes) withDevice(device kube.Amount) set {
+	if _, known := slices.BinarySearch(n.devices, device.Resource); !known {
+		return newSet(len(n.all))
+	}
 	question := strconv.AppendInt(appendTexts(make([]byte, 0, 128), device.Resource), device.Value, 10)
 	return n.equipped.get(question, func() set {
 		return n.where(func(node *kube.Node) bool { return node.Devices.Of(device.Resource) >= device.Value })

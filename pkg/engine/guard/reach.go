@@ -3,6 +3,7 @@ package guard
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,7 +36,22 @@ func (n *Nodes) ReachOf(terms []corev1.NodeSelectorTerm) *Reach {
 			question = append(question, ';')
 		}
 	}
-	return n.reaches.get(question, func() *Reach { return n.reachOf(scheduling.TermsOf(terms)) })
+	return n.reaches.get(question, func() *Reach { return n.reachOf(detached(scheduling.TermsOf(terms))) })
+}
+
+// detached copies the text of new terms. A pod's short string can share its
+// memory with a long one, which a remembered answer would keep alive.
+func detached(terms scheduling.Terms) scheduling.Terms {
+	for _, t := range terms {
+		for i := range t.Requirements {
+			r := &t.Requirements[i]
+			r.Key.Name, r.Values = strings.Clone(r.Key.Name), slices.Clone(r.Values)
+			for j := range r.Values {
+				r.Values[j] = strings.Clone(r.Values[j])
+			}
+		}
+	}
+	return terms
 }
 
 func (n *Nodes) reachOf(terms scheduling.Terms) *Reach {

@@ -66,10 +66,13 @@ func (s set) all() iter.Seq[int] {
 type memo[V any] struct {
 	mu      sync.RWMutex
 	answers map[string]V
+	// asked is the length of all their questions.
+	asked int
 }
 
-// maxAnswers bounds a memo's memory. One that is full starts afresh.
-const maxAnswers = 1024
+// These bound a memo's memory, since a tenant writes the questions. One that is
+// full starts afresh.
+const maxAnswers, maxAsked = 1024, 1 << 20
 
 func (m *memo[V]) get(question []byte, work func() V) V {
 	m.mu.RLock()
@@ -78,12 +81,15 @@ func (m *memo[V]) get(question []byte, work func() V) V {
 	if known {
 		return answer
 	}
-	answer = work()
+	if answer = work(); len(question) > maxAsked {
+		return answer
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.answers == nil || len(m.answers) >= maxAnswers {
-		m.answers = map[string]V{}
+	if m.answers == nil || len(m.answers) >= maxAnswers || m.asked+len(question) > maxAsked {
+		m.answers, m.asked = map[string]V{}, 0
 	}
+	m.asked += len(question)
 	m.answers[string(question)] = answer
 	return answer
 }
