@@ -2,6 +2,7 @@ package assess
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -242,6 +243,52 @@ func TestARefusedReadNamesTheRight(t *testing.T) {
 		assert.Contains(t, got.stderr, `User "nobody" cannot list resource "configmaps" in API group "" in the namespace "berth-system"`)
 	}
 	assert.Contains(t, s.run("", "audit", "--request-timeout=1ns").stderr, "deadline")
+}
+
+// tenantRights has only what the reports cannot do without.
+const tenantRights = `
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tenant-facts}
+rules: [{apiGroups: [""], resources: [nodes, namespaces, persistentvolumes, configmaps], verbs: [get, list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: tenant-facts}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tenant-facts}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: tenant}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: tenant}
+rules: [{apiGroups: ["", apps, batch], resources: ["*"], verbs: [get, list]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: tenant}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: tenant}]
+`
+
+func TestWithFewRightsAReportWarnsAndSoDoesOneOnItsSnapshot(t *testing.T) {
+	s := newStage(t, controlplane.Pool{Name: "main", Zones: []string{"a"}}.Nodes()...)
+	s.namespace("tenant")
+	s.apply("tenant", tenantRights+statefulSet("db", 1, ""))
+	s.bound("tenant", 1)
+	var live result
+	s.eventually(func() error {
+		if live = s.run("", "audit", "-n", "tenant", "--as=tenant"); live.code != 0 {
+			return errors.New(live.stderr)
+		}
+		return nil
+	})
+	file, _ := s.snapshot("-n", "tenant", "--as=tenant")
+	for _, got := range []result{live, s.run("", "audit", "--snapshot", file)} {
+		assert.Equal(t, "Checked 1 pod of 1 workload in namespace tenant: all follow today's rules.\n", got.stdout)
+		for _, lacking := range []string{"pods in all namespaces", "mutatingwebhookconfigurations", "poddisruptionbudgets", "storageclasses"} {
+			assert.Contains(t, got.stderr, lacking)
+		}
+	}
 }
 
 // empty frees the room that a namespace takes, for the tests that follow.

@@ -103,6 +103,7 @@ func TestAuditFindsARuleThatLosesToThePodsOwnField(t *testing.T) {
 		{ownAffinity("zone", "a"), []string{ownAffinity("zone", "b")}, engine.Overruling{Source: "rule/r0", Key: "zone", By: ruleset.FieldNodeAffinity}},
 		{ownSelector, []string{toB + ", tolerations: [{key: b}]"}, engine.Overruling{Source: "rule/r0", Key: "zone", By: ruleset.FieldNodeSelector}},
 		{ownSelector, []string{"nodeSelector: {zone: c}", ownAffinity("zone", "b")}, engine.Overruling{Source: "rule/r1", Key: "zone", By: ruleset.FieldNodeSelector}},
+		{ownSelector, []string{"match: {except: {selectsOn: zone}}, " + toB}, engine.Overruling{}},
 		// A stronger rule agrees with the pod.
 		{ownSelector, []string{toB, ownSelector}, engine.Overruling{}},
 		{ownAffinity("zone", "a"), []string{toB, ownSelector}, engine.Overruling{}},
