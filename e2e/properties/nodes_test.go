@@ -12,6 +12,8 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -65,6 +67,21 @@ func (g gen) nodeConstraint() corev1.PodSpec {
 		NodeSelector: maybe(g, 3, func() map[string]string { return g.labels(nodeKeys) }),
 		Affinity:     &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: g.requiredNodes()}},
 	}
+}
+
+func TestNodeFitSelectsTheNodesThatTheSchedulerDoes(t *testing.T) {
+	check(t, func(g gen) {
+		spec := g.nodeConstraint()
+		items, err := (&scheduling.Typed{NodeSelector: spec.NodeSelector, Affinity: spec.Affinity}).Encode()
+		require.NoError(g, err)
+		var fitting []int
+		for i, node := range everyNode() {
+			if scheduling.NodeFit(items, kube.NodeOf(node)) == 0 {
+				fitting = append(fitting, i)
+			}
+		}
+		require.Equal(g, g.accepted(spec), fitting)
+	})
 }
 
 func TestMergedNodeAffinityAcceptsTheNodesThatAllSidesAccept(t *testing.T) {

@@ -33,7 +33,6 @@ func boundTo(key, value string) cluster {
 
 func TestVolumeGuards(t *testing.T) {
 	zonal, local := boundTo(corev1.LabelTopologyZone, "a"), boundTo("csi/node", "n1")
-	rule := func(body string) string { return `rules: [{name: a, match: {}, ` + body + `}]` }
 	softened := []string{"BoundVolume: softened to prefer"}
 	runPodCases(t, map[string]podCase{
 		"a bound volume softens spreadAcrossZones": {ruleset: withPolicy("spreadAcrossZones"), cluster: zonal, spec: claim, want: softSpread, notices: softened},
@@ -42,36 +41,36 @@ func TestVolumeGuards(t *testing.T) {
 		"an unbound claim softens nothing":         {ruleset: withPolicy("onePerNode"), spec: claim, want: hardApart},
 		"an enforced preset stays hard":            {ruleset: withPolicy("onePerNode, enforce: true"), cluster: zonal, spec: claim, want: hardApart},
 		"a selector that contradicts the volume loses that key": {
-			ruleset: rule(`nodeSelector: {ZONE: b, pool: db}`), cluster: zonal, spec: claim,
+			ruleset: oneRule(`nodeSelector: {ZONE: b, pool: db}`), cluster: zonal, spec: claim,
 			want:    `nodeSelector: {pool: db}`,
 			notices: []string{"VolumeConflict: can reach volume pv-1"},
 		},
 		"affinity that contradicts the volume is skipped": {
-			ruleset: rule(nodeTerms(in("ZONE", "b, c"))), cluster: zonal, spec: claim,
+			ruleset: oneRule(nodeTerms(in("ZONE", "b, c"))), cluster: zonal, spec: claim,
 			notices: []string{"VolumeConflict: on topology.kubernetes.io/zone"},
 		},
 		"a zone may yet gain a node: the selector stays": {
-			ruleset: rule(`nodeSelector: {pool: new}`), cluster: zonal, spec: claim,
+			ruleset: oneRule(`nodeSelector: {pool: new}`), cluster: zonal, spec: claim,
 			want:    `nodeSelector: {pool: new}`,
 			notices: []string{"NoUsableNode: rule/a"},
 		},
 		"a local volume's node fails the selector": {
-			ruleset: rule(`nodeSelector: {disk: ssd, pool: db, gpu: "1"}`), cluster: local, spec: claim,
+			ruleset: oneRule(`nodeSelector: {disk: ssd, pool: db, gpu: "1"}`), cluster: local, spec: claim,
 			want:    `nodeSelector: {pool: db}`,
 			notices: []string{"VolumeConflict: on disk", "VolumeConflict: on gpu"},
 		},
 		"a local volume's node passes": {
-			ruleset: rule(nodeTerms(in("disk", "ssd"), in("disk", "hdd"))), cluster: local, spec: claim,
+			ruleset: oneRule(nodeTerms(in("disk", "ssd"), in("disk", "hdd"))), cluster: local, spec: claim,
 			want: nodeTerms(in("disk", "ssd"), in("disk", "hdd")),
 		},
 		"a weaker value applies once the stronger is skipped": {
-			ruleset: rule(`nodeSelector: {disk: hdd}`), cluster: local, spec: claim,
+			ruleset: oneRule(`nodeSelector: {disk: hdd}`), cluster: local, spec: claim,
 			metadata: `annotations: {berth.dev/node-selector: disk=ssd}`,
 			want:     `nodeSelector: {disk: hdd}`,
 			notices:  []string{"VolumeConflict: pod: node constraint on disk"},
 		},
 		"an enforced selector is never skipped": {
-			ruleset: rule(`enforce: true, nodeSelector: {disk: ssd}`), cluster: local, spec: claim,
+			ruleset: oneRule(`enforce: true, nodeSelector: {disk: ssd}`), cluster: local, spec: claim,
 			want: `nodeSelector: {disk: ssd}`,
 		},
 	})

@@ -130,7 +130,6 @@ func TestTolerations(t *testing.T) {
 }
 
 func TestRequiredNodeAffinity(t *testing.T) {
-	rule := func(body string) string { return `rules: [{name: a, match: {}, ` + body + `}]` }
 	many := func(key string, n int) (terms []string) {
 		for i := range n {
 			terms = append(terms, in(key, fmt.Sprint("v", i)))
@@ -140,75 +139,75 @@ func TestRequiredNodeAffinity(t *testing.T) {
 	arm, amd, ssd, db := in("arch", "arm"), in("arch", "amd"), in("disk", "ssd"), in("pool", "db")
 	runPodCases(t, map[string]podCase{
 		"is a cross product, less contradictions and repeats": {
-			ruleset: rule(nodeTerms(ssd, amd)),
+			ruleset: oneRule(nodeTerms(ssd, amd)),
 			spec:    nodeTerms(arm, amd),
 			want:    nodeTerms(arm+","+ssd, amd),
 		},
 		"keeps matchFields and unknown members": {
-			ruleset: rule(nodeTerms(ssd)),
+			ruleset: oneRule(nodeTerms(ssd)),
 			spec:    `affinity: {nodeAffinity: {REQUIRED: {nodeSelectorTerms: [{future: [1], matchFields: [` + in("metadata.name", "n1") + `]}]}}}`,
 			want: `affinity: {nodeAffinity: {REQUIRED: {nodeSelectorTerms: [
 				{future: [1], matchExpressions: [` + ssd + `], matchFields: [` + in("metadata.name", "n1") + `]}]}}}`,
 		},
 		"an empty term still matches no node": {
-			ruleset: rule(nodeTerms(ssd)),
+			ruleset: oneRule(nodeTerms(ssd)),
 			spec:    nodeTerms(""),
 			want:    nodeTerms(""),
 		},
 		"a rule's selector gives way to the pod's affinity on that key alone": {
-			ruleset: rule(`nodeSelector: {pool: pooler, arch: amd}`),
+			ruleset: oneRule(`nodeSelector: {pool: pooler, arch: amd}`),
 			spec:    nodeTerms(db),
 			want:    `nodeSelector: {arch: amd}, ` + nodeTerms(db),
 			notices: []string{"NodeConflict: rule/a: node constraint on pool dropped: it contradicts the pod's own spec; use replace"},
 		},
 		"the pod's affinity gives way to an enforced selector, leaving no empty term": {
-			ruleset: rule(`enforce: true, nodeSelector: {pool: pooler}`),
+			ruleset: oneRule(`enforce: true, nodeSelector: {pool: pooler}`),
 			spec:    nodeTerms(db, db+","+ssd),
 			want:    `nodeSelector: {pool: pooler}`,
 			notices: []string{"NodeConflict: contradicts rule/a"},
 		},
 		"a rule that contradicts itself has no weaker side, and warns": {
-			ruleset: rule(`nodeSelector: {pool: pooler}, ` + nodeTerms(db)),
+			ruleset: oneRule(`nodeSelector: {pool: pooler}, ` + nodeTerms(db)),
 			want:    `nodeSelector: {pool: pooler}, ` + nodeTerms(db),
 			notices: []string{"NodeConflict: rule/a: no node can meet its own"},
 		},
 		"one satisfiable term is no conflict": {
-			ruleset: rule(`nodeSelector: {pool: pooler}`),
+			ruleset: oneRule(`nodeSelector: {pool: pooler}`),
 			spec:    nodeTerms(db, ssd),
 			want:    `nodeSelector: {pool: pooler}, ` + nodeTerms(db, ssd),
 		},
 		"a term that the pod's own selector rules out is no way out": {
-			ruleset: rule(`nodeSelector: {pool: pooler}`),
+			ruleset: oneRule(`nodeSelector: {pool: pooler}`),
 			spec:    `nodeSelector: {disk: hdd}, ` + nodeTerms(db, ssd),
 			want:    `nodeSelector: {disk: hdd}, ` + nodeTerms(db, ssd),
 			notices: []string{"NodeConflict: on pool"},
 		},
 		"Gt and Lt with no integer between them conflict": {
-			ruleset: rule(nodeTerms(`{key: cores, operator: Lt, values: ["5"]}, ` + ssd)),
+			ruleset: oneRule(nodeTerms(`{key: cores, operator: Lt, values: ["5"]}, ` + ssd)),
 			spec:    nodeTerms(`{key: cores, operator: Gt, values: ["4"]}`),
 			want:    nodeTerms(`{key: cores, operator: Gt, values: ["4"]}, ` + ssd),
 			notices: []string{"NodeConflict: on cores"},
 		},
 		"over 256 terms, the rule's are skipped": {
-			ruleset: rule(nodeTerms(many("a", 16)...)),
+			ruleset: oneRule(nodeTerms(many("a", 16)...)),
 			spec:    nodeTerms(many("b", 17)...),
 			want:    nodeTerms(many("b", 17)...),
 			notices: []string{"OverLimit: rule/a: required node affinity skipped"},
 		},
 		"many terms do not switch an enforced rule off": {
-			ruleset: rule(`enforce: true, ` + nodeTerms(many("a", 16)...)),
+			ruleset: oneRule(`enforce: true, ` + nodeTerms(many("a", 16)...)),
 			spec:    nodeTerms(many("b", 17)...),
 			want:    nodeTerms(many("a", 16)...),
 			notices: []string{"OverLimit: the pod's own spec"},
 		},
 		"a large term is not copied many times": {
-			ruleset: rule(nodeTerms(many("a", 16)...)),
+			ruleset: oneRule(nodeTerms(many("a", 16)...)),
 			spec:    nodeTerms(strings.Join(many("b", 300), ",")),
 			want:    nodeTerms(strings.Join(many("b", 300), ",")),
 			notices: []string{"OverLimit: too large"},
 		},
 		"FoundationDB takes a selector as affinity": {
-			ruleset:  rule(`replace: [nodeSelector], nodeSelector: {disk: ssd, os: other}`),
+			ruleset:  oneRule(`replace: [nodeSelector], nodeSelector: {disk: ssd, os: other}`),
 			metadata: `labels: {foundationdb.org/fdb-cluster-name: fdb}`,
 			spec:     `nodeSelector: {os: linux}`,
 			want:     `nodeSelector: {os: linux}, ` + nodeTerms(ssd),

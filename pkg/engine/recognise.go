@@ -79,7 +79,7 @@ func recognise(ctx context.Context, policy *Policy, in *Input) (p pod, err error
 		return p, err
 	}
 	p.app.SetOwners(catalog.Owners{
-		Job: p.top.Kind == kube.KindJob || p.top.Kind == kube.KindCronJob, Template: p.isTemplate(),
+		Workload: p.top.Kind != kube.KindPod, Job: p.top.Kind == kube.KindJob || p.top.Kind == kube.KindCronJob, Template: p.isTemplate(),
 		SelectorKeys: p.top.SelectorKeys, Controller: p.top.Controller, Affinity: p.Spec.Affinity,
 	})
 	p.managed = p.app.Reconciled() || p.top.Kind != kube.KindPod && p.top.Controller.Name != ""

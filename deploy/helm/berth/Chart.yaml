@@ -6,6 +6,7 @@ type: application
 version: 0.1.0
 appVersion: v0.1.0
 # The DaemonSet exemption needs matchConditions.
-kubeVersion: ">=1.30.0-0"
+# 1.30 drops matchLabelKeys from pod affinity, which would stall the rollout of a template with onePerNode.
+kubeVersion: ">=1.31.0-0"
 home: https://github.com/berth-k8s/berth
 keywords: [scheduling, placement, admission-webhook, topology]

@@ -12,8 +12,9 @@ import (
 
 // Owners is what tells a pod's identity and its peers besides its labels.
 type Owners struct {
-	// Job is set if a Job makes the pod; Template, if it has yet to be made.
-	Job, Template bool
+	// Workload is set if a workload makes the pod, and Job if that is a Job.
+	// Template is set if the pod has yet to be made.
+	Workload, Job, Template bool
 	// SelectorKeys are the labels by which its workload selects it.
 	SelectorKeys []string
 	// Controller is that of its topmost workload, or its own if it has no workload.

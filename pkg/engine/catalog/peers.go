@@ -28,7 +28,7 @@ func (p *Pod) Peers() kube.Selector {
 // another template than its own, and so have other claims and other nodes.
 func (p *Pod) PeersSpanWorkloads() bool {
 	if p.entry == nil || p.errand {
-		return !p.owners.Job && len(p.owners.SelectorKeys) == 0
+		return !p.owners.Workload
 	}
 	return !p.entry.OneWorkload
 }

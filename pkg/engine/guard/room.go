@@ -38,6 +38,8 @@ type Room struct {
 	// fit is nil if the nodes are not known. usable also passes the limits.
 	fit    *fit
 	usable set
+	// lacking is a device that no node which the pod could otherwise use has.
+	lacking string
 }
 
 // RoomFor takes a pod's final node selector, tolerations and required node affinity.
@@ -56,14 +58,19 @@ func (n *Nodes) RoomFor(items scheduling.Items, limits *Limits) Room {
 		// With no such node at all, the pod waits for one and keeps its constraints.
 		if equipped := n.withDevice(device); r.usable.meets(equipped) {
 			r.usable = r.usable.and(equipped)
+		} else if !r.usable.empty() {
+			r.lacking = device.Resource
 		}
 	}
 	return r
 }
 
-// Empty reports whether the pod is known to have no node now. If a tie is why,
-// it returns that too.
+// Empty reports whether the pod is known to have no node now. If a tie or a
+// device is why, it returns that too.
 func (r *Room) Empty() (bool, *merge.Tie) {
+	if r.lacking != "" {
+		return true, &merge.Tie{Kind: merge.Device, Name: r.lacking}
+	}
 	if r.fit == nil || !r.usable.empty() {
 		return false, nil
 	}
