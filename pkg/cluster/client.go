@@ -17,7 +17,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
-	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -29,7 +28,6 @@ import (
 type Client struct {
 	core     coreclient.CoreV1Interface
 	apps     appsclient.AppsV1Interface
-	batch    batchclient.BatchV1Interface
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
 	// file is set if a snapshot stands for the API server.
@@ -59,13 +57,12 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	var c Client
-	var errs [6]error
+	var errs [5]error
 	c.core, errs[0] = coreclient.NewForConfigAndClient(config, transport)
 	c.apps, errs[1] = appsclient.NewForConfigAndClient(config, transport)
-	c.batch, errs[2] = batchclient.NewForConfigAndClient(config, transport)
-	c.metadata, errs[3] = metadata.NewForConfigAndClient(config, transport)
-	c.dynamic, errs[4] = dynamic.NewForConfigAndClient(config, transport)
-	c.nodeWatcher, errs[5] = newNodeWatcher(config, transport)
+	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, transport)
+	c.dynamic, errs[3] = dynamic.NewForConfigAndClient(config, transport)
+	c.nodeWatcher, errs[4] = newNodeWatcher(config, transport)
 	return &c, errors.Join(errs[:]...)
 }
 
@@ -93,7 +90,7 @@ func (c *Client) builtInSource(resource schema.GroupVersionResource) resourceRea
 	if resource.Group == "" {
 		return c.coreSource(resource.Resource)
 	}
-	return readerOf(resource.Resource, func(namespace string) *rest.Request {
+	return readerOf(resource.GroupResource().String(), func(namespace string) *rest.Request {
 		return c.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
 	})
 }

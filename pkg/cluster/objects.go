@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,14 +19,7 @@ const installationLabel = "app.kubernetes.io/name=berth"
 
 // readerOfKind reads whole pods, or whole workloads of a built-in kind.
 func (c *Client) readerOfKind(kind string) resourceReader {
-	switch resource := kube.KindNamed(kind).Resource; resource.Group {
-	case corev1.GroupName:
-		return c.coreSource(resource.Resource)
-	case appsv1.GroupName:
-		return wholeSource(c.apps.RESTClient(), resource.Resource)
-	default:
-		return wholeSource(c.batch.RESTClient(), resource.Resource)
-	}
+	return c.builtInSource(kube.KindNamed(kind).Resource)
 }
 
 // Get returns a pod of the scan's namespace, or the template of a workload of a built-in kind.
