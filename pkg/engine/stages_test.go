@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
-	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/engine/match"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -39,7 +38,7 @@ func recognised(t *testing.T, members string) *pod {
 }
 
 func TestRecognise(t *testing.T) {
-	apps, err := catalog.New(nil)
+	policy, err := Compile(nil)
 	require.NoError(t, err)
 	ownedBy := func(kind, name string) string {
 		return fmt.Sprintf("ownerReferences: [{apiVersion: apps/v1, kind: %s, name: %s, controller: true}]", kind, name)
@@ -70,7 +69,7 @@ func TestRecognise(t *testing.T) {
 		"a workload with no template": {object: "kind: Deployment", exemption: NoTemplate},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, err := recognise(t.Context(), apps, &Input{Object: objectOf(t, c.object), User: c.user, Facts: Offline{}})
+			got, err := recognise(t.Context(), policy, &Input{Object: objectOf(t, c.object), User: c.user, Facts: Offline{}})
 			require.NoError(t, err)
 			assert.Equal(t, c.want, got.identity())
 			assert.Equal(t, c.exemption, got.exemption)
