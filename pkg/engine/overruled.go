@@ -41,17 +41,31 @@ func (d *Decision) Overrulings() (found []Overruling) {
 			continue
 		}
 		o := Overruling{Source: d.sources.ranked[loss.Weaker].origin.name, Key: loss.Key}
-		switch {
-		case tied:
+		if tied {
 			o.Tie = tieText(loss.Tie)
-		case slices.ContainsFunc(d.resolution.own.In(scheduling.NodeSelector), func(it scheduling.Item) bool { return it.Pair.Key == loss.Key }):
-			o.By = ruleset.FieldNodeSelector
-		default:
-			o.By = ruleset.FieldNodeAffinity
+		} else {
+			o.By = fieldOn(d.resolution.own, loss.Key)
 		}
 		found = append(found, o)
 	}
 	return found
+}
+
+// fieldOn returns the first of a pod's own fields that has a say on a node label.
+func fieldOn(own scheduling.Items, key string) ruleset.Field {
+	for i := range own {
+		switch it := &own[i]; {
+		case it.List == scheduling.NodeSelector && it.Pair.Key == key:
+			return ruleset.FieldNodeSelector
+		case namesKey(it, key):
+			return ruleset.FieldNodeAffinity
+		case it.List == scheduling.AntiRequired && it.TopologyKey == key:
+			return ruleset.FieldPodAntiAffinity
+		case it.Hard && it.TopologyKey == key:
+			return ruleset.FieldTopologySpreadConstraints
+		}
+	}
+	return ruleset.FieldNodeAffinity
 }
 
 func namesKey(it *scheduling.Item, key string) bool {

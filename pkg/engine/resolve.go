@@ -126,6 +126,7 @@ func (r *resolver) addItems(t *topology) {
 func (r *resolver) resolveNodes() {
 	r.dropForbiddenTolerations()
 	r.markDefaultDelays()
+	r.keepOwnDomains()
 	r.merge.ResolveNodes(r.ties.Ties)
 	r.findRoom()
 	if r.openWayToTie() {

@@ -169,7 +169,9 @@ func (r *Room) obstacleToJoining(item *scheduling.Item, others *Neighbours) Obst
 // on to hold beside an entry. Any other such term is one: a single pod must
 // match all the terms, and a group's first pod must match them itself.
 func Contradicts(e *merge.Entry, term *scheduling.Item) bool {
-	parts := e.TopologyKey == term.TopologyKey && (e.List == scheduling.AntiRequired || e.Hard && !e.Counting.NoPod)
+	same := e.TopologyKey == term.TopologyKey
+	// Pods on one node share every other domain too.
+	parts := e.List == scheduling.AntiRequired && (same || term.TopologyKey == corev1.LabelHostname) || same && e.Hard && !e.Counting.NoPod
 	return parts || e.List == scheduling.PodRequired && !e.Equal(term)
 }
 
