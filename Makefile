@@ -25,6 +25,10 @@ test: ## Run the unit, property and end-to-end tests with the race detector.
 	@# The longest package goes first, so that the others run beside it.
 	$(GO) test -race -timeout 20m ./e2e/install ./...
 
+.PHONY: oracle
+oracle: ## Check plan and the engine against the real scheduler on 3,000 generated cases. ARGS='-first=N -cases=1' runs one.
+	$(GO) test ./e2e/oracle -count=1 -v -timeout 0 -for=0 -cases=3000 $(ARGS)
+
 .PHONY: lint
 lint: ## Run golangci-lint on all code, tests included.
 	linter=$$($(TOOL) golangci-lint) && "$$linter" run ./...

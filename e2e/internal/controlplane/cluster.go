@@ -31,6 +31,8 @@ import (
 type Options struct {
 	// APIServerOnly leaves out the scheduler, the controller manager and the stand-ins.
 	APIServerOnly bool
+	// NoControllers leaves out the controller manager and the stand-ins, and keeps the scheduler.
+	NoControllers bool
 	// APIServerArgs are added to the API server's command line.
 	APIServerArgs []string
 }
@@ -81,7 +83,7 @@ func (c *Cluster) start(ctx context.Context) error {
 	if c.options.APIServerOnly {
 		return nil
 	}
-	if err := c.startControllers(ctx); err != nil {
+	if err := c.startControllers(ctx); err != nil || c.options.NoControllers {
 		return err
 	}
 	stop, err := standin.Start(ctx, c.Client)

@@ -114,6 +114,9 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if c.options.NoControllers {
+		return c.waitForScheduler(ctx, scheduler)
+	}
 	manager, err := start(tools.ControllerManager, controllerManagerUser,
 		"--controllers="+strings.Join(controllers, ","), "--use-service-account-credentials",
 		// A claim whose binding lost a race waits for the next sync.
