@@ -50,7 +50,7 @@ func TestWhatPlanStrandsIsPendingAndTheRestIsBound(t *testing.T) {
 		"tainted-zone":    {4, "", "topologyPolicy: spreadAcrossZones", 0},
 		"too-few-zones":   {3, "", "topologyPolicy: spreadAcrossZones, topologyOptions: {minZones: 3}", 1},
 		"smallest-zone":   {4, "", "topologyPolicy: [spreadAcrossZones, onePerNode]", 1},
-		"counts-taints":   {3, "", "topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]", 1},
+		"counts-taints":   {3, "", "topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}], enforce: true", 1},
 		"one-zone":        {3, "", "topologyPolicy: singleZone", 0},
 		"guarded-volume":  {1, "local", toTainted, 0},
 		"enforced-volume": {1, "zonal", toTainted + ", enforce: true", 1},
@@ -154,7 +154,7 @@ func TestAFileOfConfigMapsLeavesTheOthersInForce(t *testing.T) {
 	assert.Contains(t, plan("rules", rulesetOf()).stdout, "- nodeSelector: pool=main")
 	assert.Contains(t, plan("other", rulesetOf(), "--prune=true").stdout, "- nodeSelector: pool=main")
 	assert.Contains(t, plan("rules, namespace: overlay", rule).stderr, `Berth would ignore this ConfigMap in namespace "overlay"`)
-	clash := plan("other", rule)
+	clash := plan("other", strings.Replace(rule, "pool: main", "pool: other", 1))
 	assert.Equal(t, 1, clash.code)
 	assert.Contains(t, clash.stderr, "add --prune")
 }

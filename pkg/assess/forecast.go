@@ -29,7 +29,7 @@ func newSimulation(snapshot *simulate.Snapshot, capacity simulate.Capacity) *sim
 type forecast = simulate.Outcome
 
 // forecast replaces the pods that are to be made again, and then tries the
-// rest in the cluster that this leaves. It changes nothing.
+// rest in the cluster that this leaves. It puts the cluster back, and uses the replicas up.
 func (s *simulation) forecast(ctx context.Context, ws []*workload) (_ []forecast, trials int, err error) {
 	defer s.Checkpoint()()
 	rollouts, pods := make([]*simulate.Rollout, len(ws)), 0
@@ -73,17 +73,16 @@ func (s *simulation) rollout(ctx context.Context, w *workload) (*simulate.Rollou
 // addPods restarts a Deployment, as a whole and in a new revision, if any of its running pods is to be made again.
 func (s *simulation) addPods(rollout *simulate.Rollout, w *workload) {
 	restarts := w.Kind == kube.KindDeployment && slices.ContainsFunc(w.replicas, func(r replica) bool { return r.remade && r.Node != "" })
-	latest := w.replicas[0].Replacement
 	for i := range w.replicas {
-		switch r := &w.replicas[i]; {
-		case restarts && isScheduled(r.Pod):
-			r.remade, latest = true, r.NextRevision(appsv1.DefaultDeploymentUniqueLabelKey)
-			rollout.Replacements = append(rollout.Replacements, latest)
-		case r.remade:
+		r := &w.replicas[i]
+		if r.remade = r.remade || restarts && isScheduled(r.Pod); r.remade {
 			rollout.Replacements = append(rollout.Replacements, r.Replacement)
 		}
 	}
-	rollout.Spare = s.surge(w.Workload, latest)
+	if restarts {
+		simulate.Revise(rollout.Replacements, appsv1.DefaultDeploymentUniqueLabelKey)
+	}
+	rollout.Spare = s.surge(w.Workload, w.replicas[0].Replacement)
 }
 
 // strandFirstPod is for a workload that has no pods, whose spare is thus no spare.

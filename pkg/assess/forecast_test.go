@@ -39,6 +39,8 @@ func verdicts(report *PlanReport) string {
 			all = append(all, fmt.Sprint(e.Name, " stranded ", len(s.Pods), " by ", s.Constraints[0].Field))
 		case e.Stalled != nil && !e.Stalled.Anyway:
 			all = append(all, e.Name+" stalls")
+		case e.Stalled != nil:
+			all = append(all, e.Name+" stalled already")
 		case e.AtRisk != nil && !e.AtRisk.Anyway:
 			all = append(all, e.Name+" at risk")
 		case e.NeedsRoom != nil:
@@ -141,6 +143,33 @@ func TestPlanForetellsTheScheduler(t *testing.T) {
 			run: func(w *world, today *engine.Policy) {
 				w.runSet(today, "db", asking("cpu: 20"), "a1")
 				w.deploy("web", 1, "25%", w.runSet(today, "web", toZoneB+", "+asking("cpu: 30"), "b1")...)
+			},
+		},
+		"whether a Deployment can surge depends on where a newcomer lands": {
+			nodes: "a1 b1 b2 b3 b4", rule: "match: {application: db}, replace: [nodeSelector], " + toZoneB, fixed: "web at risk", elastic: "web at risk",
+			run: func(w *world, today *engine.Policy) {
+				w.runSet(today, "db", "nodeSelector: {zone: a}, "+asking("cpu: 20"), "a1")
+				w.deploy("web", 1, "25%", w.runSet(today, "web", "nodeSelector: {kubernetes.io/hostname: b1}, "+asking("cpu: 30"), "b1")...)
+			},
+		},
+		"a Deployment surges once another workload has left": {
+			nodes: "a1 b1 c1", rule: "match: {application: web}, " + toZoneB + "}, {name: away, match: {application: db}, nodeSelector: {zone: c}",
+			run: func(w *world, today *engine.Policy) {
+				w.runSet(today, "db", asking("cpu: 40"), "b1")
+				w.deploy("web", 1, "25%", w.runSet(today, "web", asking("cpu: 30"), "a1")...)
+			},
+		},
+		"a Deployment has no room to surge already": {
+			nodes: "a1", rule: "match: {application: none}, " + toZoneB, fixed: "web stalled already", elastic: "web needs room",
+			run: func(w *world, today *engine.Policy) {
+				w.deploy("web", 1, "25%", w.runSet(today, "web", asking("cpu: 40"), "a1")...)
+			},
+		},
+		"a claim's class makes no volume where an enforced rule wants the pod": {
+			nodes: "a1 b1", rule: toZoneB + ", enforce: true", fixed: "db stranded 1 by volume", elastic: "db stranded 1 by volume",
+			run: func(w *world, today *engine.Policy) {
+				w.classTerms = []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: "zone", Operator: "In", Values: []string{"a"}}}}}
+				w.runSet(today, "db", "", "a1")
 			},
 		},
 		"a CronJob's limit is more than the pool has free": {

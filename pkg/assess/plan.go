@@ -18,6 +18,8 @@ type PlanReport struct {
 	Stranded int `json:"stranded"`
 	Stalled  int `json:"stalled"`
 	AtRisk   int `json:"atRisk"`
+	// Held counts the workloads with a pod that its volume keeps from where the new rules would send it.
+	Held int `json:"heldByVolume"`
 	// Warnings counts the effects' notices.
 	Warnings int `json:"warnings"`
 	// Effects holds the workloads that change, or of which there is something to say.
@@ -82,7 +84,7 @@ var stalledRollout = engine.Notice{
 }
 
 func notSimulated(snapshot *simulate.Snapshot, capacity simulate.Capacity) []string {
-	left := []string{"preemption", "volumes that are not bound yet", "limits on attached volumes", "resource claims", "other webhooks"}
+	left := []string{"preemption", "free storage for new volumes", "limits on attached volumes", "resource claims", "other webhooks"}
 	if capacity == simulate.Fixed {
 		left = append(left, "nodes that an autoscaler would add")
 	}
@@ -115,6 +117,9 @@ func Plan(ctx context.Context, snapshot *simulate.Snapshot, today, proposed *eng
 func (r *PlanReport) add(e *Effect) {
 	r.Changed += min(len(e.Changes), 1)
 	r.Warnings += len(e.Notices)
+	if slices.ContainsFunc(e.Notices, func(n engine.Notice) bool { return n.Reason == engine.VolumeConflict }) {
+		r.Held++
+	}
 	switch {
 	case e.Stranded != nil && !e.Stranded.Anyway:
 		r.Stranded++

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -193,12 +195,18 @@ func (c *connection) scan(kinds ...string) cluster.Scan {
 	}
 }
 
+const manyPods, reportGCPercent = 20_000, 60
+
 // snapshot takes one that holds the objects of some kinds. It fails if there is nothing to check in it.
 func (c *connection) snapshot(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
 	snapshot, err := c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
 	if err != nil {
 		return nil, err
+	}
+	// From here on most of the heap stays in use, so that letting it double would cost much and save little.
+	if len(snapshot.Pods) > manyPods && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(reportGCPercent)
 	}
 	c.warnIfPartial(snapshot)
 	return snapshot, c.mode.CheckScope(c.ctx, snapshot)

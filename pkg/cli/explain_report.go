@@ -166,7 +166,7 @@ func fateText(e *engine.Entry) string {
 	case e.Fate == merge.Kept:
 		return ""
 	case e.By == "":
-		return "; " + e.Fate.String()
+		return "; " + e.Fate.String() + ", for a reason that the warnings give"
 	case e.Fate == merge.Duplicate:
 		return "; the same as from " + e.By
 	default:

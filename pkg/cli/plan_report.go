@@ -27,6 +27,9 @@ func (p page) plan(report planReport, scope string, strict bool) error {
 	if report.AtRisk > 0 {
 		p.line(0, colour, "%s may be stranded: that depends on the scheduler's choices.", counted(report.AtRisk, "workload"))
 	}
+	if report.Held > 0 {
+		p.line(0, colour, "%s would not move as the rules ask: volumes hold the pods where they are.", counted(report.Held, "workload"))
+	}
 	if strict && report.Warnings > 0 {
 		p.line(0, colour, "With --strict, the plan fails on its %s.", counted(report.Warnings, "warning"))
 	}

@@ -95,11 +95,13 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 	return f
 }
 
-// namespacedTables returns the built-in resources that live in namespaces.
-func (f *Facts) namespacedTables() []loader {
+// namespacedTables returns the built-in resources that live in namespaces, but for some kinds of workload.
+func (f *Facts) namespacedTables(except ...string) []loader {
 	tables := []loader{f.claims}
-	for _, t := range f.workloads {
-		tables = append(tables, t)
+	for kind, t := range f.workloads {
+		if !slices.Contains(except, kind.Name) {
+			tables = append(tables, t)
+		}
 	}
 	return tables
 }

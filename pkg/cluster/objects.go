@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -47,15 +48,20 @@ func (c *Client) each(ctx context.Context, scan Scan, kind string, visit func(ru
 	return err
 }
 
-func (c *Client) listObjects(ctx context.Context, scan Scan, s *simulate.Snapshot) error {
+// listObjects also fills those of the tables that are of the same kinds, so that none is listed twice.
+func (c *Client) listObjects(ctx context.Context, scan Scan, s *simulate.Snapshot, tables map[*kube.Kind]*table[workloadRow]) error {
 	for _, kind := range scan.Kinds {
+		add := s.Add
+		if t := tables[kube.KindNamed(kind)]; t != nil {
+			add = func(stored runtime.Object) error { return errors.Join(t.put(stored), s.Add(stored)) }
+		}
 		wide := scan
 		if kind == kube.KindPod {
 			wide.Namespace = metav1.NamespaceAll
 		}
-		err := c.each(ctx, wide, kind, s.Add)
+		err := c.each(ctx, wide, kind, add)
 		if apierrors.IsForbidden(err) && wide.Namespace != scan.Namespace {
-			s.ScopeOnly, err = true, c.each(ctx, scan, kind, s.Add)
+			s.ScopeOnly, err = true, c.each(ctx, scan, kind, add)
 		}
 		if err != nil {
 			return err

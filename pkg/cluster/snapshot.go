@@ -42,7 +42,7 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 	}
 	f := newFacts(c, mode, nil)
 	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
-	if err := c.listObjects(ctx, scan, s); err != nil {
+	if err := c.listObjects(ctx, scan, s, f.workloads); err != nil {
 		return nil, err
 	}
 	if err := c.restoreLabels(ctx, scan, s.InScope()...); err != nil {
@@ -59,7 +59,10 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 		return nil, err
 	}
 	scan.Listing("workloads and claims")
-	if err := loadAll(ctx, scan.Namespace, f.namespacedTables()...); err != nil {
+	if err := loadAll(ctx, scan.Namespace, f.namespacedTables(scan.Kinds...)...); err != nil {
+		return nil, err
+	}
+	if err := f.loadFollowersClaims(ctx, s); err != nil {
 		return nil, err
 	}
 	scan.Listing("application objects")
@@ -70,7 +73,7 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
 	f := newFacts(c, mode, &liveReader{timeout: commandTimeout})
 	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
-	if err := c.listObjects(ctx, scan, s); err != nil {
+	if err := c.listObjects(ctx, scan, s, nil); err != nil {
 		return nil, err
 	}
 	if err := f.loadNodes(ctx, s); err != nil {
@@ -96,6 +99,20 @@ func (c *Client) loadBudgets(ctx context.Context, s *simulate.Snapshot) error {
 		s.BudgetsUnread, err = err, nil
 	}
 	return err
+}
+
+// loadFollowersClaims reads, if it may, the claims of the pods out of scope that a move of others could make move too.
+func (f *Facts) loadFollowersClaims(ctx context.Context, s *simulate.Snapshot) error {
+	listed := map[string]bool{s.Scope: true}
+	for _, pod := range s.Pods {
+		if namespace := pod.Object.Namespace; s.Scope != "" && pod.HasAffinity && len(pod.Object.Spec.Claims) > 0 && !listed[namespace] {
+			listed[namespace] = true
+			if _, err := f.claims.source.each(ctx, namespace, "", f.claims.put); unlessForbidden(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // loadNodes gives the facts and the snapshot the same nodes, from one list.

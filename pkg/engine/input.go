@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
@@ -116,7 +118,12 @@ func (p *Policy) addSpec(ctx context.Context, b keyText, facts Facts, object *ku
 			b = strconv.AppendBool(b, flag)
 		}
 		for i := range s.terms {
-			b = b.add(s.terms[i].String())
+			for _, requirements := range [][]corev1.NodeSelectorRequirement{s.terms[i].MatchExpressions, s.terms[i].MatchFields} {
+				b = binary.AppendUvarint(b, uint64(len(requirements)))
+				for _, r := range requirements {
+					b = keyText(binary.AppendUvarint(b.add(r.Key, string(r.Operator)), uint64(len(r.Values)))).add(r.Values...)
+				}
+			}
 		}
 	})
 	return b, err

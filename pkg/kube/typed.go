@@ -115,6 +115,16 @@ func podOf(meta *metav1.ObjectMeta, spec *corev1.PodSpec) *Object {
 	return pod
 }
 
+// ShareWith saves memory: two pods from ObjectOf keep one copy of what is equal in them, and not exported.
+func (o *Object) ShareWith(other *Object) {
+	if a, b := o.Spec.needs, other.Spec.needs; slices.Equal(a.Images, b.Images) && slices.Equal(a.Resources, b.Resources) {
+		o.Spec.needs = b
+	}
+	if bytes.Equal(o.managedFields, other.managedFields) {
+		o.managedFields = other.managedFields
+	}
+}
+
 // SpecOf writes the scheduling fields as canonical JSON.
 func SpecOf(from *corev1.PodSpec) Spec {
 	spec := Spec{

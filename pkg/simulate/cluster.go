@@ -19,10 +19,11 @@ type Cluster struct {
 	pods     podIndex
 	stored   map[*Pod]*podInfo
 	requests map[*Resource][]request
-	// onPods is what the last replacement kept of its items, for the next replica to share.
-	onPods  scheduling.Items
-	terms   decoded[corev1.PodAffinityTerm]
-	spreads decoded[corev1.TopologySpreadConstraint]
+	// onPods is what the last replacement kept of its items. The next replica shares that, and the constraints of lastCompiled.
+	onPods       scheduling.Items
+	lastCompiled *Replacement
+	terms        decoded[corev1.PodAffinityTerm]
+	spreads      decoded[corev1.TopologySpreadConstraint]
 
 	// These are by node.
 	free    map[corev1.ResourceName][]int64

@@ -61,7 +61,13 @@ func (c *Cluster) compile(r *Replacement) {
 		return
 	}
 	c.pods.add(&r.podInfo)
-	r.requests, r.constraints, r.compiled = c.requestsOf(r.Pod), c.spreadConstraints(r), true
+	r.requests, r.compiled = c.requestsOf(r.Pod), true
+	last := c.lastCompiled
+	if c.lastCompiled = r; last != nil && r.isTwinOf(last) {
+		r.constraints, r.repelling = last.constraints, last.repelling
+		return
+	}
+	r.constraints = c.spreadConstraints(r)
 	add := func(item *scheduling.Item, g *group) {
 		r.constraints = append(r.constraints, constraint{item: item, tally: g.tally(c.nodes.topology(item.TopologyKey), nil), self: slices.Contains(r.groups, g)})
 	}
@@ -74,6 +80,12 @@ func (c *Cluster) compile(r *Replacement) {
 		add(&apart[i], g)
 		c.repel(&r.podInfo, g, apart[i].TopologyKey)
 	}
+}
+
+// isTwinOf reports whether two pods can share their constraints. Each use of those follows a prepare.
+func (r *Replacement) isTwinOf(other *Replacement) bool {
+	return r.fit == other.fit && r.Object.Namespace == other.Object.Namespace && slices.Equal(r.labels, other.labels) &&
+		ptr.Equal(r.revision, other.revision) && sameItems(r.onPods, other.onPods)
 }
 
 // affinityGroup returns the pods that match all of some terms. Only those count for any term of required affinity.

@@ -84,7 +84,7 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	var spec *corev1.PodSpec
 	switch o := stored.(type) {
 	case *corev1.Pod:
-		p.readSpec(o)
+		p.readSpec(o, last)
 		p.readStatus(o)
 		p.Disruption = disruptionOf(o)
 		unmergeLabelKeys(o)
@@ -99,7 +99,7 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	if workload, found := kube.WorkloadOf(stored); found {
 		spec = &workload.Template.Spec
 		defaultAsPod(spec)
-		p.readSpec(&corev1.Pod{Spec: *spec})
+		p.readSpec(&corev1.Pod{Spec: *spec}, last)
 	}
 	var err error
 	if p.Object, err = last.objectOf(stored, spec); err != nil {
@@ -116,8 +116,8 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	return p, nil
 }
 
-func (p *Pod) readSpec(pod *corev1.Pod) {
-	p.Requests, p.HostPorts, p.hostNetwork = requestsOf(pod), hostPortsOf(&pod.Spec), pod.Spec.HostNetwork
+func (p *Pod) readSpec(pod *corev1.Pod, last *lastPod) {
+	p.Requests, p.HostPorts, p.hostNetwork = last.requestsOf(pod), hostPortsOf(&pod.Spec), pod.Spec.HostNetwork
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
 		p.HasAffinity = len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 	}

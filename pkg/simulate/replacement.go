@@ -42,23 +42,48 @@ func (c *Cluster) NewReplacement(ctx context.Context, pod *Pod, labels kube.Labe
 	if pod.Object.Kind == kube.KindDaemonSet {
 		items = withDaemonTolerations(items, pod.hostNetwork)
 	}
+	// A pod has been given what its RuntimeClass adds, and a template has not.
+	if class := pod.Template().Spec.RuntimeClass; class != "" && pod.IsTemplate() {
+		added, err := c.facts.RuntimeClass(ctx, class)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", pod.Ref(), err)
+		}
+		items = slices.Concat(items, added)
+		items.Sort()
+	}
 	r := &Replacement{podInfo: podInfo{Pod: pod, labels: labels, place: nowhere}, old: c.stored[pod], fit: c.nodes.fitOf(items), onPods: c.hardOnPods(items)}
 	r.usable = r.fit.usable
 	for _, claim := range pod.Template().Spec.Claims {
-		found, err := c.facts.Claim(ctx, pod.Object.Namespace, claim)
+		terms, err := c.reachOf(ctx, pod.Object.Namespace, claim)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", pod.Ref(), err)
-		} else if found.Volume == nil || found.Volume.Terms == nil {
+		} else if terms == nil {
 			continue
 		}
 		reach := make(scheduling.Items, 0, 1)
-		for _, term := range scheduling.TermsOf(found.Volume.Terms) {
+		for _, term := range scheduling.TermsOf(terms) {
 			reach = append(reach, term.Item())
 		}
 		bound := boundVolume{claim, c.nodes.fitOf(reach)}
 		r.volumes, r.usable = append(r.volumes, bound), c.nodes.both(r.usable, bound.selected)
 	}
 	return r, nil
+}
+
+// reachOf returns where a claim's volume is, or else where its class could make one. Nil is anywhere.
+func (c *Cluster) reachOf(ctx context.Context, namespace, name string) ([]corev1.NodeSelectorTerm, error) {
+	claim, err := c.facts.Claim(ctx, namespace, name)
+	switch {
+	case claim.Volume != nil:
+		return claim.Volume.Terms, err
+	case claim.Class == "":
+		return nil, err
+	}
+	class, err := c.facts.StorageClass(ctx, claim.Class)
+	if class == nil {
+		return nil, err
+	}
+	return class.Terms, nil
 }
 
 func (c *Cluster) hardOnPods(items scheduling.Items) scheduling.Items {
@@ -68,21 +93,37 @@ func (c *Cluster) hardOnPods(items scheduling.Items) scheduling.Items {
 			hard = append(hard, *it)
 		}
 	}
-	if !slices.EqualFunc(hard, c.onPods, func(a, b scheduling.Item) bool { return a.List == b.List && bytes.Equal(a.JSON, b.JSON) }) {
+	if !sameItems(hard, c.onPods) {
 		c.onPods = slices.Clone(hard)
 	}
 	return c.onPods
 }
 
-// NextRevision returns the same pod, but with a value of the revision label that no pod has.
-// Whatever in its own fields selects its revision selects that one.
-func (r *Replacement) NextRevision(key string) *Replacement {
+func sameItems(a, b scheduling.Items) bool {
+	return slices.EqualFunc(a, b, func(a, b scheduling.Item) bool { return a.List == b.List && bytes.Equal(a.JSON, b.JSON) })
+}
+
+// Revise gives some replicas, before they look for a node, the label of a revision that no pod has.
+func Revise(replicas []*Replacement, key string) {
+	for i, r := range replicas {
+		if r.revise(key); i > 0 && slices.Equal(r.labels, replicas[i-1].labels) && *r.revision == *replicas[i-1].revision {
+			r.labels, r.revision = replicas[i-1].labels, replicas[i-1].revision
+		}
+	}
+}
+
+// revise makes whatever in the pod's fields selects its revision select the new one.
+func (r *Replacement) revise(key string) {
 	const mark = "+" // No label value has one.
 	value := r.labels.Get(key)
-	return &Replacement{
-		podInfo: podInfo{Pod: r.Pod, labels: r.labels.With(key, value+mark), place: nowhere}, revision: cmp.Or(r.revision, &kube.Label{Key: key, Value: value}),
-		old: r.old, fit: r.fit, onPods: r.onPods, usable: r.usable, volumes: r.volumes,
-	}
+	r.labels, r.revision = r.labels.With(key, value+mark), cmp.Or(r.revision, &kube.Label{Key: key, Value: value})
+}
+
+// NextRevision returns one more pod like this, of a revision that no pod has.
+func (r *Replacement) NextRevision(key string) *Replacement {
+	next := &Replacement{podInfo: podInfo{Pod: r.Pod, labels: r.labels, place: nowhere}, revision: r.revision, fit: r.fit, onPods: r.onPods, usable: r.usable, volumes: r.volumes}
+	next.revise(key)
+	return next
 }
 
 // withDaemonTolerations adds those that the DaemonSet controller gives each of its pods.

@@ -1,10 +1,12 @@
 package simulate
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -16,6 +18,34 @@ type lastPod struct {
 	pod *Pod
 	// tolerations, affinity and spread are those fields as protobuf, which is far quicker to write than JSON.
 	tolerations, affinity, spread string
+	buffer                        []byte
+	// resources holds the lists that its requests were summed from, and spare is memory for the next pod's.
+	resources, spare []corev1.ResourceList
+}
+
+// requestsOf is the function of that name, but spares most pods the sums.
+func (last *lastPod) requestsOf(pod *corev1.Pod) Resources {
+	lists := append(last.spare[:0], pod.Spec.Overhead)
+	for i := range pod.Spec.Containers {
+		lists = append(lists, pod.Spec.Containers[i].Resources.Requests)
+	}
+	same := func(a, b corev1.ResourceList) bool { return maps.EqualFunc(a, b, resource.Quantity.Equal) }
+	// Only the plain case is the sum of those lists: no init container, no requests of the whole pod, and no resize under way.
+	plain := len(pod.Spec.InitContainers) == 0 && pod.Spec.Resources == nil
+	for i := range pod.Status.ContainerStatuses {
+		status := &pod.Status.ContainerStatuses[i]
+		at := slices.IndexFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == status.Name })
+		plain = plain && at >= 0 && (status.Resources == nil || same(status.Resources.Requests, lists[at+1])) &&
+			(status.AllocatedResources == nil || same(status.AllocatedResources, lists[at+1]))
+	}
+	repeats := plain && slices.EqualFunc(lists, last.resources, same)
+	if last.spare, last.resources = last.resources, lists; !plain {
+		last.resources = lists[:0]
+	}
+	if repeats {
+		return last.pod.Requests
+	}
+	return requestsOf(pod)
 }
 
 // objectOf is kube.ObjectOf, but writes only the scheduling fields that differ from the last pod's.
@@ -24,8 +54,10 @@ func (last *lastPod) objectOf(stored runtime.Object, spec *corev1.PodSpec) (*kub
 		return kube.ObjectOf(stored)
 	}
 	repeats := func(known *string, field *corev1.PodSpec) bool {
-		encoded, err := field.Marshal()
-		if err == nil && string(encoded) == *known {
+		size := field.Size()
+		last.buffer = slices.Grow(last.buffer[:0], size)[:size]
+		encoded := last.buffer
+		if _, err := field.MarshalToSizedBuffer(encoded); err == nil && string(encoded) == *known {
 			return true
 		}
 		*known = string(encoded)
@@ -67,6 +99,10 @@ func (last *lastPod) share(p *Pod) {
 	shareIfEqual(&p.Object.Labels, p.Labels)
 	shareIfEqual(&p.Object.Annotations, previous.Object.Annotations)
 	shareIfEqual(&p.Object.Spec.NodeSelector, previous.Object.Spec.NodeSelector)
+	p.Template().ShareWith(previous.Template())
+	if p.Object.Namespace == previous.Object.Namespace {
+		p.Object.Namespace = previous.Object.Namespace
+	}
 	if p.Object.Controller == previous.Object.Controller {
 		p.Object.Controller = previous.Object.Controller
 	}
