@@ -38,9 +38,9 @@ const (
 )
 
 // The parts of a run.
-const partCPU, partCreation, partNodes, partCode, partMemory = "cpu", "creation", "nodes", "code", "memory"
+const partCPU, partCreation, partNodes, partCode, partMemory, partReports = "cpu", "creation", "nodes", "code", "memory", "reports"
 
-var allParts = []string{partCPU, partCreation, partNodes, partCode, partMemory}
+var allParts = []string{partCPU, partCreation, partNodes, partCode, partMemory, partReports}
 
 type options struct {
 	rounds       int
@@ -100,6 +100,11 @@ func run(o options) error {
 			return err
 		}
 	}
+	if o.runs(partReports) {
+		if r.reports, err = measureReports(ctx, o.binary); err != nil {
+			return err
+		}
+	}
 	if o.runs(partNodes) {
 		if r.nodes, err = measureNodes(ctx, root, o); err != nil {
 			return err
@@ -152,6 +157,8 @@ type results struct {
 	// creation holds the median time of each way.
 	creation map[string]time.Duration
 	nodes    nodesCost
+	// reports is a table.
+	reports string
 }
 
 func (r *results) measureServers(ctx context.Context, w *world, root string) error {

@@ -62,7 +62,13 @@ func (r *results) markdown() string {
 	if r.runs(partCPU) && r.against != "" {
 		parts = append(parts, r.comparisonTable())
 	}
-	return strings.Join(append(parts, r.otherTable()), "\n")
+	if other := r.otherTable(); strings.Count(other, "\n") > 2 {
+		parts = append(parts, other)
+	}
+	if r.runs(partReports) {
+		parts = append(parts, r.reports)
+	}
+	return strings.Join(parts, "\n")
 }
 
 func (r *results) creationRatio(way string) float64 {
