@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
@@ -225,7 +226,11 @@ func (s *stage) label(pod, key, value string) {
 	if value != "" {
 		encoded = `"` + value + `"`
 	}
-	patch := fmt.Appendf(nil, `{"metadata": {"labels": {%q: %s}}}`, key, encoded)
-	_, err := cluster.Client.CoreV1().Pods(s.name).Patch(s.Context(), pod, "application/merge-patch+json", patch, metav1.PatchOptions{FieldManager: "operator"})
+	s.patch(pod, fmt.Sprintf(`{"metadata": {"labels": {%q: %s}}}`, key, encoded))
+}
+
+func (s *stage) patch(pod, patch string) {
+	s.Helper()
+	_, err := cluster.Client.CoreV1().Pods(s.name).Patch(s.Context(), pod, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: "operator"})
 	require.NoError(s, err)
 }

@@ -50,7 +50,15 @@ type WorkloadChanges struct {
 // Audit finds the pods that are not where today's rules want them, and says
 // what would mend that. Of templates it looks only at DaemonSets'.
 func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy, capacity simulate.Capacity) (*AuditReport, error) {
-	a := auditor{
+	a, err := runAudit(ctx, snapshot, policy, capacity)
+	if err != nil {
+		return nil, err
+	}
+	return a.report, a.preferRebalance(ctx, capacity)
+}
+
+func runAudit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy, capacity simulate.Capacity) (*auditor, error) {
+	a := &auditor{
 		simulation: newSimulation(snapshot, capacity), snapshot: snapshot, rules: &decider{policy: policy, facts: snapshot.Facts},
 		report:   &AuditReport{Findings: []*Finding{}, InPlace: []WorkloadChanges{}, OtherPending: []simulate.Ref{}},
 		findings: map[Workload]*Finding{}, findingOf: map[*simulate.Pod]*Finding{}, checked: map[peerGroup]bool{}, crowded: map[crowding]bool{},
@@ -71,7 +79,7 @@ func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Poli
 		f := cmp.Or(a.findingOf[b.move], b.foundIn)
 		f.Breaches = append(f.Breaches, b)
 	}
-	return a.report, a.conclude(ctx)
+	return a, a.conclude(ctx)
 }
 
 type auditor struct {

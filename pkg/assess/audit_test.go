@@ -29,7 +29,7 @@ func TestAuditTellsMissedFromOutdated(t *testing.T) {
 	assert.Equal(t, []Change{{[]string{"db-1", "db-2"}, Diff{Removed: []Value{}, Added: toB}}}, f.Missed)
 	assert.Equal(t, []Change{{[]string{"db-3"}, Diff{Removed: []Value{{"nodeSelector", "zone=a"}}, Added: toB}}}, f.Outdated)
 	assert.Equal(t, []Domain{{"a", 2}, {"b", 1}}, f.Zones)
-	assert.Contains(t, f.Remedy.String(), "pods/db-2/eviction")
+	assert.Contains(t, f.Remedy.String(), "berth rebalance")
 }
 
 func TestAuditPassesARightlyPlacedPod(t *testing.T) {

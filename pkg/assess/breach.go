@@ -30,6 +30,19 @@ type Breach struct {
 
 	foundIn *Finding
 	move    *simulate.Pod
+	check   presetCheck
+}
+
+// presetCheck is a preset, with a pod that has it and the fields that say which domains are open.
+type presetCheck struct {
+	*engine.PresetInForce
+	pod   *simulate.Pod
+	items scheduling.Items
+}
+
+func (s *simulation) censusFor(check presetCheck) simulate.Census {
+	peers, twinKey := wholeGroup(check.Peers, check.pod.Object.Labels)
+	return s.Census(check.TopologyKey, withoutTwins(s.Select(check.pod.Object.Namespace, peers), twinKey), check.items)
 }
 
 // Domain is a zone or a node, and the pods in it.
@@ -90,13 +103,14 @@ func (a *auditor) checkPresets(ctx context.Context, f *Finding, pod *simulate.Po
 
 // checkGroup returns the surplus of a pod's peers only at its first call for them.
 func (a *auditor) checkGroup(pod *simulate.Pod, p *engine.PresetInForce, items scheduling.Items) (_ Breach, surplus []*simulate.Pod) {
-	peers, twinKey := wholeGroup(p.Peers, pod.Object.Labels)
+	peers, _ := wholeGroup(p.Peers, pod.Object.Labels)
 	g := peerGroup{p.Form, pod.Object.Namespace, p.TopologyKey, selectorText(peers)}
 	if a.checked[g] {
 		return Breach{}, nil
 	}
 	a.checked[g] = true
-	census := a.Census(p.TopologyKey, withoutTwins(a.Select(g.namespace, peers), twinKey), items)
+	check := presetCheck{p, pod, items}
+	census := a.censusFor(check)
 	imbalance, surplus := surplusOf(&census, p)
 	if surplus == nil {
 		return Breach{}, nil
@@ -106,6 +120,7 @@ func (a *auditor) checkGroup(pod *simulate.Pod, p *engine.PresetInForce, items s
 	}
 	return Breach{
 		Preset: p.Form, Source: p.Source.Name, TopologyKey: p.TopologyKey, Peers: g.peers, Detail: imbalance, Domains: domainsOf(census, p.Form.ZoneLevel()),
+		check: check,
 	}, surplus
 }
 

@@ -18,6 +18,8 @@ type Action uint8
 const (
 	// Evict replaces pods one at a time, starting with Pod. A Primary is left for last, and to its operator.
 	Evict Action = iota
+	// Rebalance is Evict, where "berth rebalance" would do it.
+	Rebalance
 	// Restart rolls the workload.
 	Restart
 	// SwitchOver is for a Primary, when no other pod of the workload is left to move.
@@ -61,6 +63,8 @@ type Remedy struct {
 	// Stranded says how many of the workload's Pods would fit no node.
 	Stranded, Pods int
 	Overruled      *Overruled
+	// Capacity is what Rebalance must assume.
+	Capacity simulate.Capacity
 }
 
 // tryReplacements makes pods again as a plan does, so that no remedy takes a workload down.
@@ -113,6 +117,25 @@ func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
 		return r, a.chooseRebuild(ctx, f, &r)
 	}
 	return r, nil
+}
+
+// preferRebalance leaves the remedy by hand only where "berth rebalance" would move no pod.
+func (a *auditor) preferRebalance(ctx context.Context, capacity simulate.Capacity) error {
+	m := newMover(a, MoveOptions{})
+	m.firstOnly = true
+	for _, f := range a.report.Findings {
+		if f.Remedy.Action != Evict && f.Remedy.Action != Restart {
+			continue
+		}
+		restore, before := a.Checkpoint(), len(m.report.Moves)
+		if err := m.mend(ctx, f); err != nil {
+			return err
+		}
+		if restore(); len(m.report.Moves) > before {
+			f.Remedy.Action, f.Remedy.Capacity = Rebalance, capacity
+		}
+	}
+	return nil
 }
 
 // chooseRebuild names a replica where there is one.
@@ -174,7 +197,7 @@ func (a *auditor) chooseReplacement(ctx context.Context, f *Finding, pods []*sim
 	case primacy == catalog.MayBePrimary,
 		primacy == catalog.Replica && !slices.ContainsFunc(peers, func(peer *simulate.Pod) bool { return leads(made, peer) }):
 		r.Action, r.Switchover = AskOperator, switchover(made, first)
-	case first.Labels.Get("kubevirt.io") == "virt-launcher":
+	case isVirtualMachine(first):
 		r.Action = Migrate
 	case first.RunsOnce:
 		r.Action = AwaitNextRun
@@ -213,6 +236,10 @@ func (a *auditor) replicaFirst(ctx context.Context, pods []*simulate.Pod, r *Rem
 		}
 	}
 	return first, nil
+}
+
+func isVirtualMachine(pod *simulate.Pod) bool {
+	return pod.Labels.Get("kubevirt.io") == "virt-launcher"
 }
 
 // leads takes the decision for the pod or for a peer, which is nil if Berth leaves that alone.

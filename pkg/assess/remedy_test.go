@@ -49,11 +49,11 @@ func TestNoRemedyEvictsAPrimary(t *testing.T) {
 		action         Action
 		primary, says  string
 	}{
-		{zalando, "spilo-role=master", "a1 a1", Evict, "db-0", "kubectl annotate pod -n shop -l application=spilo,cluster-name=db zalando-postgres"},
-		{zalando, "spilo-role=master", "b1 a1", Evict, "", "pods/db-1/eviction"},
+		{zalando, "spilo-role=master", "a1 a1", Rebalance, "db-0", "kubectl annotate pod -n shop -l application=spilo,cluster-name=db zalando-postgres"},
+		{zalando, "spilo-role=master", "b1 a1", Rebalance, "", "berth rebalance --execute -n shop"},
 		{zalando, "spilo-role=master", "a1 b1", SwitchOver, "db-0", "db-0 is the primary"},
 		{zalando, "", "a1 a1", AskOperator, "", "no label tells which pod is the primary"},
-		{cnpg, "cnpg.io/instanceRole=primary", "a1 a1", Evict, "db-0", "kubectl cnpg promote -n shop db"},
+		{cnpg, "cnpg.io/instanceRole=primary", "a1 a1", Rebalance, "db-0", "kubectl cnpg promote -n shop db"},
 		{"app.kubernetes.io/name=mariadb,app.kubernetes.io/instance=db", "k8s.mariadb.com/role=primary", "a1", SwitchOver, "db-0", "as its operator documents"},
 		{mongo, "", "a1 a1", AskOperator, "", "change the PerconaServerMongoDB db"},
 		{"application=db-connection-pooler,cluster-name=db", "spilo-role=master", "a1", Evict, "", "pods/db-0/eviction"},
@@ -95,7 +95,7 @@ func TestABreachIsMendedByMovingAReplica(t *testing.T) {
 func TestTheRemedySaysWhatAnEvictionWouldMeet(t *testing.T) {
 	w := newWorld(t, "a1 b1")
 	pods, advice := w.misplace("a1 a1")
-	assert.Len(t, advice().Lines(), 2)
+	assert.Equal(t, Rebalance, advice().Action)
 
 	w.addBudget("one", 0)
 	assert.Contains(t, advice().String(), "refused until disruption budget one allows")
@@ -136,6 +136,7 @@ func TestADeploymentIsRestartedOnlyIfThatKeepsItUp(t *testing.T) {
 	} {
 		w := newWorld(t, "a1 b1")
 		pods, advice := w.misplace("a1 a1")
+		pods[0].Status.Conditions = nil // Else rebalance would do it.
 		if deployment := w.deploy("db", 2, test.maxUnavailable, pods...); test.recreate {
 			deployment.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 		}
@@ -149,7 +150,7 @@ func TestADeploymentIsRestartedOnlyIfThatKeepsItUp(t *testing.T) {
 func TestANameInACommandStaysOneWord(t *testing.T) {
 	const name = "web; echo X #'"
 	w := newWorld(t, "a1 b1")
-	pods, advice := w.misplace("a1 b1")
+	pods, advice := w.misplace("a1")
 	pods[0].OwnerReferences[0].Kind, pods[0].OwnerReferences[0].Name = "Deployment", name
 	assert.NotContains(t, advice().String(), "echo X", "there is no such Deployment")
 

@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/berth-k8s/berth/pkg/simulate"
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
 	"github.com/berth-k8s/berth/pkg/text/shell"
 )
@@ -12,8 +13,14 @@ import (
 // Lines returns the remedy as sentences. A command ends its line, so that it can be copied.
 func (r Remedy) Lines() []string {
 	switch w := r.Workload; r.Action {
-	case Evict:
-		lines := append([]string{"evict its pods one at a time, each once its peers are ready, starting with " + r.Pod + ":", r.eviction()}, r.cautions()...)
+	case Evict, Rebalance:
+		lines := []string{"berth rebalance --execute -n " + shell.Quote(w.Namespace)}
+		if r.Capacity == simulate.Elastic {
+			lines[0] += " --capacity=elastic"
+		}
+		if r.Action == Evict {
+			lines = append([]string{"evict its pods one at a time, each once its peers are ready, starting with " + r.Pod + ":", r.eviction()}, r.cautions()...)
+		}
 		if r.Primary != "" {
 			lines = append(lines, r.operatorsWay(fmt.Sprintf("Leave %s for last: it is the primary, so do not evict it.", r.Primary))...)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -82,6 +83,10 @@ type connection struct {
 	// namespace is empty for all.
 	namespace string
 	progress  *progress
+	// config is nil for a snapshot.
+	config *rest.Config
+	// warned keeps a command that looks again from repeating itself.
+	warned map[string]bool
 }
 
 // connect opens a cluster, or the snapshot that stands for one.
@@ -93,7 +98,7 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{cmd: cmd, ctx: klog.NewContext(cmd.Context(), logr.Discard()), progress: newProgress(cmd.ErrOrStderr())}
+	c := &connection{cmd: cmd, ctx: klog.NewContext(cmd.Context(), logr.Discard()), progress: newProgress(cmd.ErrOrStderr()), warned: map[string]bool{}}
 	open := c.openCluster
 	if fromFile(cmd) {
 		open = c.openSnapshot
@@ -121,6 +126,7 @@ func (c *connection) openCluster(f *clusterFlags) error {
 	if err != nil {
 		return err
 	}
+	c.config = config
 	if c.client, err = cluster.NewClient(config); err != nil {
 		return err
 	}
@@ -164,8 +170,11 @@ func modeOfArgs(args []string) (cluster.Mode, error) {
 }
 
 func (c *connection) warn(format string, args ...any) {
-	c.progress.clear()
-	warn(c.cmd, fmt.Sprintf(format, args...))
+	if message := fmt.Sprintf(format, args...); !c.warned[message] {
+		c.warned[message] = true
+		c.progress.clear()
+		warn(c.cmd, message)
+	}
 }
 
 // readRules returns the rules in force.

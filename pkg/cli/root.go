@@ -55,6 +55,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 		newAuditCommand(),
 		newSnapshotCommand(),
 		newDrillCommand(),
+		newRebalanceCommand(),
 		newValidateCommand(),
 		newMutateCommand(),
 		newPolicyCommand(),

@@ -11,8 +11,7 @@ type Budget struct {
 	Name string
 	// Allowed is how many of its pods may be evicted now. It expects some pods, of which some are healthy.
 	Allowed, Expected, Healthy int
-
-	selector kube.Selector
+	Selector                   kube.Selector
 }
 
 // budgetShelf holds the budgets of a namespace that want a label. Those that want no one label have the zero Label.
@@ -26,7 +25,7 @@ func (s *Snapshot) addBudget(from *policyv1.PodDisruptionBudget) {
 	if err != nil || from.Spec.Selector == nil {
 		return // To the Eviction API, it covers no pod.
 	}
-	budget := &Budget{Name: from.Name, Expected: int(from.Status.ExpectedPods), Healthy: int(from.Status.CurrentHealthy), selector: selector}
+	budget := &Budget{Name: from.Name, Expected: int(from.Status.ExpectedPods), Healthy: int(from.Status.CurrentHealthy), Selector: selector}
 	if from.Status.ObservedGeneration >= from.Generation {
 		budget.Allowed = int(from.Status.DisruptionsAllowed)
 	}
@@ -47,7 +46,7 @@ func (s *Snapshot) addBudget(from *policyv1.PodDisruptionBudget) {
 func (s *Snapshot) BudgetsOf(pod *Pod) (budgets []*Budget) {
 	for _, label := range append(kube.Labels{{}}, pod.Labels...) {
 		for _, budget := range s.budgets[budgetShelf{pod.Object.Namespace, label}] {
-			if budget.selector.Matches(pod.Labels) {
+			if budget.Selector.Matches(pod.Labels) {
 				budgets = append(budgets, budget)
 			}
 		}

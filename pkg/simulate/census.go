@@ -40,7 +40,7 @@ func (c *Cluster) Census(topologyKey string, pods []*Pod, items scheduling.Items
 	t := c.nodes.topology(topologyKey)
 	census, byDomain := Census{topology: t, open: t.span(c.nodes.fitOf(items).usable)}, map[int32][]*Pod{}
 	for _, pod := range pods {
-		if node := c.stored[pod].node; t.labelled.has(node) {
+		if node := c.stored[pod].current().node; t.labelled.has(node) {
 			byDomain[t.domainOf[node]] = append(byDomain[t.domainOf[node]], pod)
 		}
 	}

@@ -47,6 +47,8 @@ type podInfo struct {
 	groups   []*group
 	// repelling holds a tally for each term of its required anti-affinity.
 	repelling []*tally
+	// successor is set once Replace has made the pod again.
+	successor *podInfo
 }
 
 type place struct {

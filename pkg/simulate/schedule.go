@@ -16,12 +16,14 @@ func (c *Cluster) Fits(r *Replacement) (fits, onNewNode bool) {
 }
 
 // choose returns a place that passes all the scheduler's filters. Which one depends on draw.
-func (c *Cluster) choose(r *Replacement, draw uint32) place {
+func (c *Cluster) choose(r *Replacement, draw uint32) place { return c.chooseAmong(r, r.usable, draw) }
+
+func (c *Cluster) chooseAmong(r *Replacement, nodes *nodeSet, draw uint32) place {
 	c.prepare(r)
-	if node := r.usable.find(draw, func(node int) bool { return r.hasRoomOn(node) && c.allows(r, node) }); node != noNode || c.capacity != Elastic {
+	if node := nodes.find(draw, func(node int) bool { return r.hasRoomOn(node) && c.allows(r, node) }); node != noNode || c.capacity != Elastic {
 		return place{node: node}
 	}
-	node := r.usable.find(draw, func(node int) bool { return c.allows(r, node) && r.fitsOneLike(&c.nodes.all[node]) })
+	node := nodes.find(draw, func(node int) bool { return c.allows(r, node) && r.fitsOneLike(&c.nodes.all[node]) })
 	return place{node, node != noNode}
 }
 

@@ -3,6 +3,7 @@ package standin
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,7 @@ import (
 // KeepRunning is an annotation that keeps a Job's pod from succeeding.
 const KeepRunning = "example.com/keep-running"
 
-// kubelet serves every node. A bound pod is Ready at once, a Job's pod succeeds at once, and a deleted pod goes at once.
+// kubelet serves every node. A bound pod is Ready as soon as its readiness gates are open, a Job's pod succeeds at once, and a deleted pod goes at once.
 type kubelet struct {
 	client  kubernetes.Interface
 	started atomic.Uint32
@@ -25,6 +26,12 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 		return pods.Delete(ctx, pod.Name, metav1.DeleteOptions{
 			GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID)),
 		})
+	}
+	if pod.Status.Phase == corev1.PodRunning && len(pod.Spec.ReadinessGates) > 0 && gatesOpen(pod) && !isTrue(pod, corev1.PodReady) {
+		pod = pod.DeepCopy()
+		markReady(pod)
+		_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		return err
 	}
 	if pod.Status.Phase != corev1.PodPending {
 		return nil
@@ -38,8 +45,9 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 		pod.Status.Phase = corev1.PodSucceeded
 	} else {
 		pod.Status.Phase = corev1.PodRunning
-		pod.Status.Conditions = append(pod.Status.Conditions,
-			corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: now})
+		if gatesOpen(pod) {
+			markReady(pod)
+		}
 		for _, container := range pod.Spec.Containers {
 			pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
 				Name: container.Name, Image: container.Image, Ready: true,
@@ -49,4 +57,16 @@ func (k *kubelet) sync(ctx context.Context, pod *corev1.Pod) error {
 	}
 	_, err := pods.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	return err
+}
+
+func markReady(pod *corev1.Pod) {
+	pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()})
+}
+
+func gatesOpen(pod *corev1.Pod) bool {
+	return !slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool { return !isTrue(pod, gate.ConditionType) })
+}
+
+func isTrue(pod *corev1.Pod, condition corev1.PodConditionType) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
 }
