@@ -87,6 +87,7 @@ func TestDemoMovesThePoolersAndCleansUp(t *testing.T) {
 		assert.Equal(t, []string{pool, pool}, column(tables[i], `acid-\S+ +pooler +(\w+)-`), tables[i])
 	}
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, column(tables[1], `database +db-\S+ +(\w) +arm64 +rule/databases`), tables[1])
+	assert.Regexp(t, `degraded +statefulset/acid-orders +1 of 3, with the primary +0\n(?s:.*)Tried \d+ outages in namespace shop`, tables[2])
 }
 
 func TestKeptClusterServesUntilCtrlC(t *testing.T) {

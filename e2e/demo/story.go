@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
@@ -29,7 +30,7 @@ var (
 	pooler   = role{"pooler", "application=db-connection-pooler", 2}
 )
 
-// story places the Zalando example three times: with no rules, with its rules, and after an edit.
+// story places the Zalando example three times: with no rules, with its rules, and after an edit. Then it drills an outage.
 type story struct {
 	cluster *controlplane.Cluster
 }
@@ -63,7 +64,37 @@ func (s story) tell(ctx context.Context) error {
 			fmt.Printf("    - %s\n    + %s\n\n", line, strings.Replace(line, from, to, 1))
 		}
 	}
-	return s.replay(ctx, strings.Replace(zalando.Rules, from, to, 1), pooler)
+	if err := s.replay(ctx, strings.Replace(zalando.Rules, from, to, 1), pooler); err != nil {
+		return err
+	}
+
+	fmt.Print("\n4. Drill. Ask what losing each zone, and then each node, would do. No node is touched.\n\n")
+	return s.drill(ctx)
+}
+
+func (s story) drill(ctx context.Context) error {
+	if err := s.cluster.WaitReady(ctx, namespace, "", database.replicas+pooler.replicas); err != nil {
+		return err
+	}
+	// Patroni would set this label.
+	primary := []byte(`{"metadata": {"labels": {"spilo-role": "master"}}}`)
+	if _, err := s.cluster.Client.CoreV1().Pods(namespace).Patch(ctx, "acid-orders-0", types.MergePatchType, primary, metav1.PatchOptions{FieldManager: "patroni"}); err != nil {
+		return err
+	}
+	cmd, err := berth.Command(ctx, "drill", "-n", namespace, "--namespaces=labelled", "--kubeconfig="+s.cluster.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	cmd.Stderr = os.Stderr
+	report, err := cmd.Output()
+	if len(report) == 0 {
+		return err // With a report, the exit code is only its verdict.
+	}
+	fmt.Printf("    $ berth drill -n %s\n", namespace)
+	for line := range strings.Lines(string(report)) {
+		fmt.Println(strings.TrimRight("    "+line, " \n"))
+	}
+	return nil
 }
 
 // replay puts rules in force and restarts pods, since Berth acts only when a pod is created.

@@ -177,14 +177,14 @@ func TestAuditFindsAPodThatBerthKeepsPending(t *testing.T) {
 func TestAPendingPodIsReplacedOnceThatWouldHelp(t *testing.T) {
 	w := newWorld(t, "a1 b1")
 	w.runSet(w.policy("nodeSelector: {zone: z}"), "db", "", "_")
-	assert.Equal(t, Evict, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy.Action)
+	assert.Equal(t, Rebalance, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy.Action)
 	assert.Equal(t, MendFirst, w.audit(w.policy("nodeSelector: {zone: y}"))[0].Remedy.Action)
 
 	// Its volume was bound after its admission, and the rule would now give way.
 	w.objects = nil
 	w.runSet(w.policy("nodeSelector: {zone: a}"), "db", "", "_")
 	w.bind("db-0", "b")
-	assert.Equal(t, Evict, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy.Action)
+	assert.Equal(t, Rebalance, w.audit(w.policy("nodeSelector: {zone: a}"))[0].Remedy.Action)
 }
 
 func TestAnAutoscalerIsLeftToAddRoom(t *testing.T) {
