@@ -29,7 +29,7 @@ func (s *stage) audit(namespace string, code int) string {
 var evictionCommand = regexp.MustCompile(`echo '.*/pods/(.*)/eviction`)
 
 // evictAsAdvised runs the first eviction in a report, and waits for the pod's replacement if that succeeds.
-func (s *stage) evictAsAdvised(namespace, report string) (name, refusal string) {
+func (s *stage) evictAsAdvised(namespace, report string) (refusal string) {
 	s.Helper()
 	command := evictionCommand.FindStringSubmatch(report)
 	require.NotNil(s, command, report)
@@ -37,7 +37,7 @@ func (s *stage) evictAsAdvised(namespace, report string) (name, refusal string) 
 	old, err := pods.Get(s.Context(), command[1], metav1.GetOptions{})
 	require.NoError(s, err)
 	if output, ok := s.shell(s.TempDir(), cluster.Kubeconfig, command[0]); !ok {
-		return old.Name, output
+		return output
 	}
 	s.eventually(func() error {
 		pod, err := pods.Get(s.Context(), old.Name, metav1.GetOptions{})
@@ -46,7 +46,16 @@ func (s *stage) evictAsAdvised(namespace, report string) (name, refusal string) 
 		}
 		return err
 	})
-	return old.Name, ""
+	return ""
+}
+
+// rebalanceAsAdvised runs the command in a report, and returns its output.
+func (s *stage) rebalanceAsAdvised(report string) string {
+	s.Helper()
+	command := regexp.MustCompile(`berth rebalance .*`).FindString(report)
+	require.NotEmpty(s, command, report)
+	output, _ := s.shell(s.TempDir(), cluster.Kubeconfig, command)
+	return output
 }
 
 func (s *stage) label(namespace, pod, key, value string) {
@@ -90,12 +99,11 @@ func TestAuditsAdviceSparesThePrimaryAndHeedsTheBudget(t *testing.T) {
 	advice := s.audit("spilo", 1)
 	assert.Contains(t, advice, "refused until disruption budget all allows")
 	assert.Contains(t, advice, "Leave orders-0 for last: it is the primary")
-	_, refusal := s.evictAsAdvised("spilo", advice)
+	refusal := s.evictAsAdvised("spilo", advice)
 	assert.Contains(t, refusal, "disruption budget")
 
 	s.setBudget("spilo", 1, 1)
-	evicted, refusal := s.evictAsAdvised("spilo", advice)
-	require.Equal(t, []string{"orders-1", ""}, []string{evicted, refusal})
+	assert.Contains(t, s.rebalanceAsAdvised(s.audit("spilo", 1)), "[1/1] Evicted spilo/orders-1")
 	advice = s.audit("spilo", 1)
 	assert.NotRegexp(t, evictionCommand, advice)
 	assert.Contains(t, advice, "orders-0 is the primary")

@@ -126,14 +126,14 @@ func TestAuditFindsASpreadThatANewZoneBroke(t *testing.T) {
 	s.setRules(rulesetOf("{name: db, match: {}, topologyPolicy: spreadAcrossZones}"))
 	s.namespace("skew")
 	s.apply("skew", statefulSet("db", 2, ""))
-	s.bound("skew", 2)
+	require.NoError(t, cluster.WaitReady(t.Context(), "skew", "", 2))
 	s.requireClean("skew", 2)
 
 	require.NoError(t, cluster.AddNodes(t.Context(), nodes[1]))
 	got := s.run("", "audit", "-n", "skew")
 	assert.Equal(t, 1, got.code)
 	assert.Contains(t, got.stdout, "a |## 2\n    b | 0\n")
-	s.evictAsAdvised("skew", got.stdout)
+	assert.Contains(t, s.rebalanceAsAdvised(got.stdout), "Moved 1 pod")
 	s.requireClean("skew", 2)
 }
 

@@ -133,7 +133,7 @@ func TestStatusFindsFaultsOfTheWebhook(t *testing.T) {
 	assert.Contains(t, s.wantStatus("NotRegistered"), "webhook.enabled=true")
 }
 
-func TestStatusFindsFaultsOfRulesAndNamespaces(t *testing.T) {
+func TestStatusFindsFaultsOfRulesPoolsAndNamespaces(t *testing.T) {
 	s := newStage(t, "idle")
 	s.setRules("web, api: topologyPolicy: onePerNode", "nothing: topologyPolicy: onePerNode")
 	s.apply(workload{name: "web"}.deployment(), workload{name: "api"}.statefulSet(""), workload{name: "other"}.deployment())
@@ -156,6 +156,15 @@ func TestStatusFindsFaultsOfRulesAndNamespaces(t *testing.T) {
 	assert.Regexp(t, `forgotten is invalid, and none of it is in force: forgotten/rules.yaml:3:.*nodeSelecter.* \| kubectl edit`, s.wantStatus("InvalidRuleset"))
 	require.NoError(t, configMaps.Delete(t.Context(), "forgotten", atOnce))
 	s.registerAfresh()
+
+	nodes := s.nodes("idle", 1, "a", "b")
+	nodes[0].Spec.Taints = []corev1.Taint{{Key: "dedicated", Value: "idle", Effect: corev1.TaintEffectNoSchedule}}
+	require.NoError(t, cluster.AddNodes(t.Context(), nodes...))
+	require.NoError(t, berth.WriteRules(t.Context(), cluster, "idle", "apiVersion: berth.dev/v1\nkind: Ruleset\npools: [{name: idle, nodeLabel: pool=idle, taints: ['dedicated=idle:NoSchedule']}]"))
+	_, remedy, _ := strings.Cut(s.wantStatus("UntaintedNode"), "for now: ")
+	assert.Equal(t, "kubectl taint node --overwrite idle-idle-b1 dedicated=idle:NoSchedule", remedy)
+	require.Zero(t, s.shell(t.TempDir(), remedy).code)
+	s.wantStatus("")
 
 	assert.Contains(t, s.wantStatus("NoNamespace", "-n", "default"), "kubectl label namespace default")
 	namespaces, err := cluster.Client.CoreV1().Namespaces().List(t.Context(), metav1.ListOptions{LabelSelector: "berth.dev/enabled"})

@@ -62,6 +62,9 @@ func Moves(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Poli
 		})
 	}
 	for _, f := range a.report.Findings {
+		if len(m.report.Moves)+len(m.left[f]) == 0 {
+			m.leave(f, nil, Hold{Reason: ByHand, remedy: f.Remedy})
+		}
 		m.report.Left = append(m.report.Left, m.left[f]...)
 	}
 	return m.report, nil
@@ -132,7 +135,7 @@ func (m *mover) mendMisplaced(ctx context.Context, f *Finding, pod *simulate.Pod
 		return nil
 	}
 	goal, err := m.goalOf(ctx, pod)
-	if goal == nil {
+	if goal == nil || err != nil {
 		return err
 	}
 	hold, err := m.try(ctx, pod, goal)

@@ -57,6 +57,9 @@ func (m *mover) goalOf(ctx context.Context, pod *simulate.Pod) (*goal, error) {
 	} else if unmet := unmetOn(&node.Node, today.after); unmet != nil {
 		return &goal{Motive: Motive{Unmet: unmet}}, nil
 	}
+	if unmet, err := m.unmetAmongPods(ctx, &auditedPod{Pod: pod, today: today}); unmet != nil || err != nil {
+		return &goal{Motive: Motive{Unmet: unmet}}, err
+	}
 	m.checked, m.crowded = map[peerGroup]bool{}, map[crowding]bool{}
 	if wanted, err := m.wouldMove(ctx, &auditedPod{Pod: pod, today: today}, &node.Node); !wanted || err != nil {
 		return nil, err

@@ -66,6 +66,7 @@ func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 	const (
 		toB, spread = "nodeSelector: {zone: b}", "topologyPolicy: spreadAcrossZones"
 		big         = "containers: [{resources: {requests: {cpu: 40}}}]"
+		ownSpread   = "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]"
 	)
 	emptyDir := func(medium corev1.StorageMedium) func(*world, []*corev1.Pod) {
 		return each(func(pod *corev1.Pod) {
@@ -136,6 +137,7 @@ func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 		"a budget with room":      {is: toB, on: "a1 a2", change: func(w *world, _ []*corev1.Pod) { w.addBudget("x", 1) }, want: "x-0 x-1"},
 		"a budget with none":      {is: toB, on: "a1 a2", change: func(w *world, _ []*corev1.Pod) { w.addBudget("x", 0) }, want: "disruptionBudget[x-0 x-1]"},
 		"two budgets":             {is: toB, on: "a1 b1", change: func(w *world, _ []*corev1.Pod) { w.addBudget("x", 1); w.addBudget("y", 1) }, want: "twoBudgets[x-0]"},
+		"a rule's own spread":     {was: ownSpread, is: ownSpread, on: "a1 a1 a2", want: "x-0 x-1"},
 		"a rule that loses":       {is: toB, spec: "nodeSelector: {zone: a}", on: "a1 a2", want: "byHand[]"},
 		"made by this run":        {is: toB, on: "a1 a2", options: MoveOptions{Made: sets.New[types.UID]("x-0")}, want: "x-1 movedAlready[x-0]"},
 	} {

@@ -64,7 +64,7 @@ func (s Severity) String() string { return [...]string{"ok", "warning", "uncheck
 // MarshalText gives the word.
 func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
-// The reasons of the checks on rules and namespaces.
+// The reasons of the checks on rules, namespaces and pools.
 const (
 	InvalidRuleset     engine.Reason = "InvalidRuleset"
 	UnlabelledRuleset  engine.Reason = "UnlabelledRuleset"
@@ -72,6 +72,7 @@ const (
 	NoRuleset          engine.Reason = "NoRuleset"
 	NoNamespace        engine.Reason = "NoNamespace"
 	NamespaceNotCalled engine.Reason = "NamespaceNotCalled"
+	UntaintedNode      engine.Reason = "UntaintedNode"
 )
 
 // Status needs a snapshot of pods and workloads.
@@ -88,6 +89,7 @@ func Status(ctx context.Context, snapshot *simulate.Snapshot, installation *Inst
 		checkWebhook(&snapshot.Webhook, installation),
 		checkRulesets(installation, len(policy.Rules())),
 		checkNamespaces(snapshot, namespaces),
+		checkPools(snapshot.Nodes, policy.Pools()),
 	)}
 	slices.SortStableFunc(report.Checks, func(a, b Check) int { return cmp.Compare(b.Severity, a.Severity) })
 	report.Healthy = report.Checks[0].Severity < Unchecked
@@ -182,6 +184,31 @@ func checkNamespaces(snapshot *simulate.Snapshot, takingPart []string) []Check {
 			"make its namespaceSelector agree with --namespaces and --exclude-namespaces, as the chart does"}}
 	}
 	return []Check{{Subject: subject, Message: "taking part: " + someOf(takingPart)}}
+}
+
+func checkPools(nodes []simulate.Node, pools []*ruleset.Pool) (checks []Check) {
+	const subject = "pools"
+	for _, pool := range pools {
+		// The nodes of a pool per namespace differ in their taints.
+		lacking := map[string][]string{}
+		for i := range nodes {
+			if node := &nodes[i].Node; pool.Holds(node.Labels) {
+				for _, taint := range pool.MissingTaints(node) {
+					lacking[taint.ToString()] = append(lacking[taint.ToString()], node.Name)
+				}
+			}
+		}
+		for _, taint := range slices.Sorted(maps.Keys(lacking)) {
+			names := slices.Sorted(slices.Values(lacking[taint]))
+			checks = append(checks, Check{subject, Problem, UntaintedNode,
+				fmt.Sprintf("in pool %s, the taint %s is missing from %s, so other pods can run there", pool.Name, taint, someOf(names)),
+				fmt.Sprintf("have the nodes register with it, and for now: kubectl taint node --overwrite %s %s", strings.Join(names, " "), taint)})
+		}
+	}
+	if len(checks) == 0 && len(pools) > 0 {
+		checks = append(checks, Check{Subject: subject, Message: several(len(pools), "pool") + ", and no node lacks a taint"})
+	}
+	return checks
 }
 
 // someOf lists the first few names.

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"syscall"
@@ -108,7 +109,12 @@ func (o *rebalanceOptions) carryOut(c *connection) (*rebalance.Result, error) {
 		log.out = c.cmd.ErrOrStderr()
 	}
 	defer log.close()
-	o.BerthNamespace, o.Look, o.Observer = c.mode.Namespace, c.moves, log
+	o.BerthNamespace, o.Observer = c.mode.Namespace, log
+	o.Look = func(ctx context.Context, options assess.MoveOptions) (*assess.MovesReport, error) {
+		// After the first look, the line of progress belongs to the moves.
+		defer func() { c.progress = newProgress(io.Discard) }()
+		return c.moves(ctx, options)
+	}
 	result, err := rebalance.Run(ctx, c.config, o.Options)
 	if err != nil && ctx.Err() != nil {
 		err = errInterrupted
