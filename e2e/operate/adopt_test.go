@@ -45,7 +45,6 @@ func TestTheAdoptionWalk(t *testing.T) {
 			command, want, _ := strings.Cut(strings.TrimPrefix(step[2], "$ "), "\n")
 			got := s.shell(dir, command)
 			assert.Equal(t, byChance.ReplaceAllString(want, " "), byChance.ReplaceAllString(got.stdout, " "), "$ %s\n%s", command, got)
-			_ = os.WriteFile("/tmp/op-adopt/"+strings.Repeat("x", len(func() []os.DirEntry { e, _ := os.ReadDir("/tmp/op-adopt"); return e }())+1), []byte(got.stdout), 0o600) // TEMP
 			continue
 		}
 		for command := range strings.Lines(step[2]) {

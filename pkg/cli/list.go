@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/assess"
-	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
@@ -85,7 +84,7 @@ func (p page) list(report *assess.ListReport, l layout) error {
 	p.blank()
 	summary := counted(len(report.Workloads), "workload") + " " + l.scope + "."
 	if outside > 0 {
-		summary += fmt.Sprintf(" Berth leaves %d alone, until a namespace is labelled %s=true.", outside, engine.EnabledLabel)
+		summary += fmt.Sprintf(" Berth leaves %d alone, whose namespace takes no part.", outside)
 	}
 	p.line(0, p.bold, "%s", summary)
 	return p.Flush()
