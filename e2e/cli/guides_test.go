@@ -10,6 +10,10 @@ func TestPlacementPage(t *testing.T) {
 	newShell(t).follow("placement.md")
 }
 
+func TestSharesPage(t *testing.T) {
+	newShell(t).follow("shares.md")
+}
+
 func TestREADME(t *testing.T) {
 	newShell(t).follow("../README.md")
 }

@@ -74,8 +74,8 @@ func (i Imbalance) String() string {
 func (i Imbalance) MarshalText() ([]byte, error) { return []byte(i.String()), nil }
 
 type peerGroup struct {
-	preset                        ruleset.Preset
-	namespace, topologyKey, peers string
+	preset                               ruleset.Preset
+	namespace, topologyKey, peers, share string
 }
 
 // crowding is a pod that is one too many for a preset where it is.
@@ -104,7 +104,7 @@ func (a *auditor) checkPresets(ctx context.Context, f *Finding, pod *simulate.Po
 // checkGroup returns the surplus of a pod's peers only at its first call for them.
 func (a *auditor) checkGroup(pod *simulate.Pod, p *engine.PresetInForce, items scheduling.Items) (_ Breach, surplus []*simulate.Pod) {
 	peers, _ := wholeGroup(p.Peers, pod.Object.Labels)
-	g := peerGroup{p.Form, pod.Object.Namespace, p.TopologyKey, selectorText(peers)}
+	g := peerGroup{p.Form, pod.Object.Namespace, p.TopologyKey, selectorText(peers), p.Share}
 	if a.checked[g] {
 		return Breach{}, nil
 	}

@@ -36,6 +36,7 @@ type decision struct {
 	overrulings              []engine.Overruling
 	presets                  []engine.PresetInForce
 	notices                  []engine.Notice
+	split                    *engine.Split
 	// diff is worked out by the first that needs it.
 	diff *Diff
 }
@@ -53,6 +54,8 @@ type decider struct {
 	policy *engine.Policy
 	facts  engine.Facts
 	known  recent[engine.Key, *decision]
+	// slots holds those that the replacements of pods with none would get.
+	slots map[simulate.Ref]int
 	// ruleless is made when decideAnywhere first needs it.
 	ruleless *decider
 }
@@ -62,8 +65,9 @@ func (d *decider) decide(ctx context.Context, pod *simulate.Pod) (*decision, err
 	return d.decideWith(ctx, pod, d.facts)
 }
 
-func (d *decider) decideWith(ctx context.Context, pod *simulate.Pod, facts engine.Facts) (*decision, error) {
-	input := engine.Input{Object: pod.Object, Purpose: engine.Preview, Facts: facts}
+// decideInSlot takes nil for the pod's own.
+func (d *decider) decideInSlot(ctx context.Context, pod *simulate.Pod, facts engine.Facts, slot *int) (*decision, error) {
+	input := engine.Input{Object: pod.Object, Purpose: engine.Preview, Facts: facts, Slot: slot}
 	key, err := d.policy.Key(ctx, &input)
 	made, known := d.known[key]
 	if err == nil && !known {
@@ -89,7 +93,7 @@ func preview(ctx context.Context, policy *engine.Policy, input *engine.Input) (*
 	made := &decision{
 		owner: from.Owner, managed: from.Managed, group: from.Labels().Get(engine.GroupKey), after: slices.Clone(after), changed: !before.Same(after),
 		rules: slices.Clone(from.Rules), overridden: from.Overridden(), presets: slices.Clone(from.Presets), notices: from.Notices,
-		app: from.Recognised(), peers: from.Peers(), overrulings: from.Overrulings(),
+		app: from.Recognised(), peers: from.Peers(), overrulings: from.Overrulings(), split: from.Split,
 	}
 	made.written = writtenConstraints(from, made)
 	for _, source := range from.Sources() {

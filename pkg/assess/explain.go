@@ -25,6 +25,7 @@ type Explanation struct {
 	Peers    *metav1.LabelSelector  `json:"peers"`
 	Sources  []engine.Source        `json:"sources"`
 	DryRuns  []string               `json:"dryRuns"`
+	Split    *Split                 `json:"split,omitempty"`
 	Presets  []engine.PresetInForce `json:"presets"`
 	Entries  []engine.Entry         `json:"entries"`
 	Notices  []engine.Notice        `json:"notices"`
@@ -61,7 +62,7 @@ func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, obj
 		Workload: Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
 		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Refusal: d.Refusal, Identity: d.Identity, Peers: x.Peers,
 		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
-		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After,
+		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After, Split: splitOf(d.Split),
 	}
 	if d.Skipped == engine.NamespaceLeftOut {
 		// What the pod is does not depend on that, and is what a first rule for it needs.
@@ -79,8 +80,12 @@ func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, obj
 // ExplainStored adds, for a pod, where it is and how it differs from the rules.
 func ExplainStored(ctx context.Context, policy *engine.Policy, facts engine.Facts, pod *simulate.Pod) (*Explanation, error) {
 	e, err := Explain(ctx, policy, facts, pod.Object)
-	if err != nil || pod.IsTemplate() {
-		return e, err
+	if err != nil {
+		return nil, err
+	}
+	if pod.IsTemplate() {
+		e.Split.count(pod.Replicas)
+		return e, nil
 	}
 	e.Node, e.LaterLabels = pod.Node, pod.LaterLabels
 	e.Outdated, err = (&decider{policy: policy, facts: facts}).drift(ctx, pod)

@@ -85,11 +85,17 @@ func Status(ctx context.Context, snapshot *simulate.Snapshot, installation *Inst
 	if err != nil {
 		return nil, err
 	}
+	shares, err := checkShares(ctx, snapshot, policy)
+	if err != nil {
+		return nil, err
+	}
 	report := &StatusReport{Checks: slices.Concat(
 		checkWebhook(&snapshot.Webhook, installation),
 		checkRulesets(installation, len(policy.Rules())),
 		checkNamespaces(snapshot, namespaces),
 		checkPools(snapshot.Nodes, policy.Pools()),
+		checkGates(snapshot, installation.Now),
+		shares,
 	)}
 	slices.SortStableFunc(report.Checks, func(a, b Check) int { return cmp.Compare(b.Severity, a.Severity) })
 	report.Healthy = report.Checks[0].Severity < Unchecked

@@ -116,6 +116,9 @@ func (f *clusterFlags) connect(cmd *cobra.Command) (*connection, error) {
 	if flags.Changed("cozystack") {
 		c.mode.Cozystack = f.mode.Cozystack
 	}
+	if flags.Changed("balance") {
+		c.mode.Balance = f.mode.Balance
+	}
 	return c, nil
 }
 
@@ -138,7 +141,7 @@ func (c *connection) openCluster(f *clusterFlags) error {
 	return c.learnMode(f.mode.Namespace)
 }
 
-var modeFlagNames = []string{"namespaces", "exclude-namespaces", "cozystack"}
+var modeFlagNames = []string{"namespaces", "exclude-namespaces", "cozystack", "balance"}
 
 // learnMode reads the mode from Berth's Deployment.
 func (c *connection) learnMode(berthNamespace string) error {

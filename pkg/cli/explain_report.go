@@ -29,6 +29,7 @@ func (p page) explain(r *assess.Explanation, allMisses bool) {
 	} else {
 		p.identity(r)
 		p.sources(r)
+		p.shares(r)
 		p.entries(r.Entries)
 	}
 	if len(r.Notices) > 0 {

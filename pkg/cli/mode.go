@@ -22,6 +22,7 @@ func addModeFlags(flags *pflag.FlagSet, mode *cluster.Mode) {
 		`which namespaces take part: "labelled" berth.dev/enabled=true, or "all" but those labelled false`)
 	flags.StringSliceVar(&mode.Excluded, "exclude-namespaces", nil, "namespaces that never take part, besides kube-system and Berth's own")
 	flags.BoolVar(&mode.Cozystack, "cozystack", false, "take settings from Cozystack's HelmReleases")
+	flags.BoolVar(&mode.Balance, "balance", false, "split Deployments into shares, and keep spread ones even as they shrink")
 }
 
 // namespacesFlag is the value of --namespaces.

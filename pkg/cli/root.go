@@ -56,6 +56,7 @@ Exit codes: 0 when all is fine, 1 for findings or invalid input, 2 for wrong usa
 		newSnapshotCommand(),
 		newDrillCommand(),
 		newRebalanceCommand(),
+		newReleaseCommand(),
 		newValidateCommand(),
 		newMutateCommand(),
 		newPolicyCommand(),

@@ -77,6 +77,9 @@ func (f *serveFlags) run(cmd *cobra.Command) (err error) {
 	if err := cmp.Or(checkNamespaceFlag("namespace", o.Mode.Namespace), checkNamespaceFlag("exclude-namespaces", o.Mode.Excluded...)); err != nil {
 		return err
 	}
+	if o.Mode.Balance && cmd.Flags().Changed("rules") {
+		return usageErrorf("--balance needs a cluster, so it cannot be used with --rules")
+	}
 	if err := checkCertificateFlags(cmd.Flags(), o.TLS); err != nil {
 		return err
 	}

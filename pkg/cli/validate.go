@@ -19,6 +19,8 @@ type validateReport struct {
 	Applications int             `json:"applications"`
 	Errors       []ruleset.Error `json:"errors"`
 	Warnings     []ruleset.Error `json:"warnings"`
+	// Notes are about what only the cluster could tell.
+	Notes []ruleset.Error `json:"notes,omitempty"`
 }
 
 func newValidateCommand() *cobra.Command {
@@ -72,6 +74,7 @@ func validateFiles(cmd *cobra.Command, files []string) validateReport {
 		linter := lint.New(catalog.Roles(), rulesets, nil)
 		for _, m := range set {
 			report.Warnings = append(report.Warnings, linter.Check(m.Current.Rulesets)...)
+			report.Notes = append(report.Notes, lint.NeedBalance(m.Current.Rulesets)...)
 		}
 	}
 	for _, rs := range rulesets {
@@ -103,6 +106,9 @@ func (r *validateReport) print(cmd *cobra.Command) error {
 	}
 	for _, warning := range r.Warnings {
 		warn(cmd, warning.Error())
+	}
+	for _, note := range r.Notes {
+		cmd.PrintErrln("note: " + safe(note.Error()))
 	}
 	if !r.Valid {
 		return nil

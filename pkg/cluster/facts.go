@@ -30,6 +30,8 @@ type Mode struct {
 	Excluded []string
 	// Cozystack turns on settings from HelmReleases.
 	Cozystack bool
+	// Balance is set if the server runs the controller that gives out slots.
+	Balance bool
 }
 
 // Excludes reports whether a namespace is left out whatever its labels say.

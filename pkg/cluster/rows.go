@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -38,6 +39,9 @@ func slimWorkload(object runtime.Object) *workloadRow {
 	// A Deployment's many ReplicaSets would only repeat it.
 	if workload, _ := kube.WorkloadOf(object); kube.KindOf(row.Controller.APIVersion, row.Controller.Kind) != kube.KindNamed(kube.KindDeployment) {
 		row.SelectorKeys, row.Template = workload.SelectorKeys(), engine.TemplateOf(workload.Template)
+	}
+	if set, ok := object.(*appsv1.StatefulSet); ok && set.Spec.Ordinals != nil {
+		row.FirstOrdinal = set.Spec.Ordinals.Start
 	}
 	return row
 }

@@ -45,6 +45,9 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 	if err := c.listObjects(ctx, scan, s, f.workloads); err != nil {
 		return nil, err
 	}
+	if mode.Balance {
+		s.Balance()
+	}
 	if err := c.restoreLabels(ctx, scan, s.InScope()...); err != nil {
 		return nil, err
 	}

@@ -36,7 +36,9 @@ type Decision struct {
 	// Rules names those that matched, and DryRuns those of them that changed nothing.
 	Rules, DryRuns []string
 	Presets        []PresetInForce
-	Notices        Notices
+	// Split is set if the pod's pool is a matter of shares.
+	Split   *Split
+	Notices Notices
 	// Refusal, if set, says why the object must not be written.
 	Refusal string
 	// Shutout is set if the pod could run only on nodes that are closed to it.
@@ -106,7 +108,9 @@ func (d *Decision) decide(ctx context.Context, in *Input) (err error) {
 		return nil
 	}
 
-	d.resolved = true
+	if d.resolved = true; d.sources.split != nil {
+		d.Split = &d.sources.split.Split
+	}
 	err = d.resolution.resolve(ctx, d.policy, in.Facts, pod, &d.sources, &d.Notices)
 	d.Presets, d.Shutout, d.Refusal = d.resolution.presets, d.resolution.shutout, d.resolution.refusal(pod)
 	return err

@@ -64,6 +64,8 @@ type Workload struct {
 	SelectorKeys []string
 	// Template is nil if it is not known.
 	Template *Template
+	// FirstOrdinal is a StatefulSet's.
+	FirstOrdinal int32
 }
 
 // Lineage holds the values of Cozystack's three application labels.

@@ -39,6 +39,8 @@ type sources struct {
 	poolSource int
 	// choiceTestsNamespace is set if a setting names a profile that only some namespaces may use.
 	choiceTestsNamespace bool
+	// split is set if that source has shares.
+	split *split
 }
 
 func (s *sources) emptied() sources {
@@ -76,7 +78,7 @@ func (s *sources) gather(ctx context.Context, policy *Policy, facts Facts, pod *
 	}
 	s.ranked = append(s.ranked, ownSource)
 	s.addRulesWhile(rules, merge.Enforced, func(*rule) bool { return true })
-	s.choosePool(notices)
+	s.choosePool(pod, notices)
 	s.addFence(pod, notices)
 
 	// A pod that names its node is past scheduling, and its kubelet would reject it over a selector.

@@ -22,6 +22,10 @@ type Input struct {
 	// User names the requester, at admission.
 	User  string
 	Facts Facts
+	// Balancing matters at admission.
+	Balancing Balancing
+	// Slot, if set, is that of a pod with no ordinal, whatever its annotation says.
+	Slot *int
 }
 
 // Purpose is what a decision is for.
@@ -37,6 +41,8 @@ const (
 	// cluster that runs no webhook. It keeps no record, so what it wrote counts
 	// as the pod's own afterwards.
 	Render
+	// Ungate places a gated pod as far as an update may. Use its Fields and Annotations, not its Patch.
+	Ungate
 )
 
 // Key is equal for the inputs that get the same decision.
@@ -46,7 +52,10 @@ type Key [sha256.Size]byte
 // placement: the names of a pod, its claims and its volumes, and per-pod labels
 // that no rule names. The other facts must be the same for the keys compared.
 func (p *Policy) Key(ctx context.Context, in *Input) (Key, error) {
-	b := append(make(keyText, 0, 2<<10), byte(in.Purpose)).add(in.User)
+	b := append(make(keyText, 0, 2<<10), byte(in.Purpose), byte(in.Balancing)).add(in.User)
+	if in.Slot != nil {
+		b = b.add("slot", strconv.Itoa(*in.Slot))
+	}
 	for _, object := range []*kube.Object{in.Object, in.OldObject} {
 		if object == nil {
 			continue
@@ -94,7 +103,7 @@ func (p *Policy) addMetadata(b keyText, object *kube.Object) keyText {
 func (p *Policy) addSpec(ctx context.Context, b keyText, facts Facts, object *kube.Object) (keyText, error) {
 	pod, _ := object.Pod()
 	spec := &pod.Spec
-	b = b.add(spec.NodeName, spec.OS, spec.RuntimeClass, strconv.FormatBool(pod.WroteNoToleration()))
+	b = b.add(spec.NodeName, spec.OS, spec.RuntimeClass, strconv.FormatBool(pod.WroteNoToleration()), strconv.FormatBool(slices.Contains(spec.Gates, ShareGate)))
 	for _, field := range [][]byte{spec.NodeSelector, spec.Tolerations, spec.Affinity, spec.TopologySpreadConstraints} {
 		b = append(binary.AppendUvarint(b, uint64(len(field))), field...)
 	}

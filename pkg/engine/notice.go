@@ -28,6 +28,7 @@ const (
 	ReservedPool        Reason = "ReservedPool"
 	NoUsableNode        Reason = "NoUsableNode"
 	TieConflict         Reason = "TieConflict"
+	ShareTied           Reason = "ShareTied"
 	TieKept             Reason = "TieKept"
 	PendingClaim        Reason = "PendingClaim"
 	SharedClaim         Reason = "SharedClaim"
@@ -39,6 +40,7 @@ const (
 // The reasons of other notices.
 const (
 	BadSetting       Reason = "BadSetting"
+	FirstShare       Reason = "FirstShare"
 	NodeConflict     Reason = "NodeConflict"
 	NoPeers          Reason = "NoPeers"
 	NotForDaemonSet  Reason = "NotForDaemonSet"

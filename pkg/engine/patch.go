@@ -16,30 +16,39 @@ func (d *Decision) Patch() []byte {
 	case d.kept != nil:
 		pod.PatchScheduling(&d.patch, pod.pointer, d.kept)
 		annotations := d.kept.Annotations
-		bookkeeping{annotations.Get(AppliedAnnotation), annotations.Get(DryRunAnnotation), annotations.Get(RecordAnnotation)}.patch(d, nil)
+		bookkeeping{annotations.Get(AppliedAnnotation), annotations.Get(DryRunAnnotation), annotations.Get(RecordAnnotation), annotations.Get(SlotAnnotation)}.patch(d, nil)
 	case d.dropsRecord:
 		pod.PatchMetadata(&d.patch, pod.pointer, nil, []kube.Label{{Key: RecordAnnotation}})
 	case d.resolved:
 		change := scheduling.Diff(r.fields.Items, r.after)
 		r.fields.Patch(&d.patch, pod.pointer, &change)
-		var labels []kube.Label
+		labels := make([]kube.Label, 0, 2)
 		if d.sources.addedGroup != "" || pod.groupIsOurs() {
-			labels = []kube.Label{{Key: GroupKey, Value: d.sources.addedGroup}}
+			labels = append(labels, kube.Label{Key: GroupKey, Value: d.sources.addedGroup})
+		}
+		if value := d.balanceLabel(); value != "" {
+			labels = append(labels, kube.Label{Key: BalanceLabel, Value: value})
 		}
 		r.bookkeeping.patch(d, labels)
 	}
+	d.patchGate()
 	return d.patch.Bytes()
 }
 
 // bookkeeping holds the values of the annotations that Berth writes.
 type bookkeeping struct {
-	applied, dryRun, record string
+	applied, dryRun, record, slot string
+}
+
+func (b bookkeeping) annotations() [4]kube.Label {
+	return [...]kube.Label{
+		{Key: AppliedAnnotation, Value: b.applied}, {Key: DryRunAnnotation, Value: b.dryRun}, {Key: RecordAnnotation, Value: b.record}, {Key: SlotAnnotation, Value: b.slot},
+	}
 }
 
 func (b bookkeeping) patch(d *Decision, labels []kube.Label) {
-	d.pod.PatchMetadata(&d.patch, d.pod.pointer, labels, []kube.Label{
-		{Key: AppliedAnnotation, Value: b.applied}, {Key: DryRunAnnotation, Value: b.dryRun}, {Key: RecordAnnotation, Value: b.record},
-	})
+	annotations := b.annotations()
+	d.pod.PatchMetadata(&d.patch, d.pod.pointer, labels, annotations[:])
 }
 
 // bookkeepingOf records the way from the pod's own fields, not from our last output.
@@ -47,10 +56,10 @@ func bookkeepingOf(pod *pod, s *sources, own, after scheduling.Items, notices *N
 	if s.silent() {
 		return bookkeeping{}
 	}
-	b := bookkeeping{applied: s.applied(), dryRun: strings.Join(s.dryRuns, ",")}
+	b := bookkeeping{applied: s.applied(), dryRun: strings.Join(s.dryRuns, ","), slot: s.split.slotText()}
 	// Room for the largest record, so that a second pass comes to the same answer.
-	const keys = len(AppliedAnnotation + DryRunAnnotation + RecordAnnotation)
-	if !pod.HasRoomFor(keys+len(b.applied)+len(b.dryRun)+record.MaxSize, isBookkeeping) {
+	const keys = len(AppliedAnnotation + DryRunAnnotation + RecordAnnotation + SlotAnnotation)
+	if !pod.HasRoomFor(keys+len(b.applied)+len(b.dryRun)+len(b.slot)+record.MaxSize, isBookkeeping) {
 		notices.add(OverLimit, "the pod is placed, but its annotations leave no room for %s", AppliedAnnotation)
 		return bookkeeping{}
 	}

@@ -16,8 +16,10 @@ import (
 type placement struct {
 	origin origin
 	// pool names one, whose items are added once it is known to be the pod's.
-	pool  string
-	items scheduling.Items
+	pool string
+	// shares names several, in place of pool.
+	shares ruleset.Shares
+	items  scheduling.Items
 	// open holds the items that wait for a pod's peers.
 	open    []preset.OpenItem
 	replace scheduling.Lists
@@ -60,7 +62,7 @@ func compilePlacement(at origin, from *ruleset.Placement) (*placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &placement{origin: at, pool: from.Pool, options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
+	p := &placement{origin: at, pool: from.Pool, shares: slices.Clone(from.Shares), options: from.TopologyOptions, peerLabels: slices.Clone(from.PeerLabels)}
 	p.delays = slices.ContainsFunc(items, func(it scheduling.Item) bool { return it.Toleration.DelaysEviction() })
 	for _, field := range from.Replace {
 		p.replace |= listsOf[field]

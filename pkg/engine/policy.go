@@ -135,6 +135,10 @@ func (p *Policy) add(set *ruleset.Ruleset) error {
 	if set.AppSettings != nil {
 		p.selectorKeys = slices.Clone(set.AppSettings.NodeSelectorKeys)
 	}
+	if slices.ContainsFunc(set.Rules, func(r ruleset.Rule) bool { return r.Shares != nil }) ||
+		slices.ContainsFunc(set.Profiles, func(p ruleset.Profile) bool { return p.Shares != nil }) {
+		p.unseenLabels = nil // An ordinal decides a share.
+	}
 	// A key may stand in many places, so the whole text is searched for it.
 	text, err := json.Marshal(set)
 	p.unseenLabels = slices.DeleteFunc(p.unseenLabels, func(key string) bool { return bytes.Contains(text, []byte(key)) })

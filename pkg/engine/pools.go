@@ -162,9 +162,12 @@ func (p *placement) with(pool scheduling.Items) *placement {
 }
 
 // choosePool gives the pod one pool: that of the strongest source whose pool the namespace can use.
-func (s *sources) choosePool(notices *Notices) {
+func (s *sources) choosePool(pod *pod, notices *Notices) {
 	s.poolSource = merge.NoSource
 	for i := len(s.ranked) - 1; i >= 0; i-- {
+		if s.chooseShares(i, pod, notices) {
+			return
+		}
 		if s.ranked[i].pool == "" {
 			continue
 		}

@@ -22,6 +22,8 @@ type PresetInForce struct {
 	MinZones    int32  `json:"minZones,omitempty"`
 	// Peers picks the pods that it counts. A template's may all be in matchLabelKeys.
 	Peers kube.Selector `json:"selector"`
+	// Share names the pool of the pod's share, within which it is counted.
+	Share string `json:"share,omitempty"`
 
 	// entry is the position of its main item in the merge.
 	entry  int
@@ -82,7 +84,7 @@ func (t *topology) paramsFor(position int, gathers bool) (params preset.Params, 
 	if !gathers {
 		selector, params.ExcludesSelf = peers.withoutTwin(selector)
 		selector, params.LabelKeys = peers.ownRevision(selector, params.LabelKeys)
-		params.AcrossPools = peers.spanPools(t.after)
+		params.AcrossPools = peers.spanPools(t.after) || t.split != nil && peers.spanWorkloads()
 	} else if instance := t.pod.app.WholeInstance(); len(instance) > 0 {
 		params.Instance = selectorJSON(instance.Normalize())
 	}
@@ -98,6 +100,8 @@ func (t *topology) addPreset(c chosenPreset) (hasPeers bool) {
 		return false
 	}
 	s, form := t.sources[c.source], c.preset
+	// A hard spread is counted within each share, so its soft twin counts them all.
+	params.AcrossPools = params.AcrossPools || t.split != nil && form == ruleset.SpreadAcrossZones
 	if form == ruleset.SpreadAcrossZones && !s.enforced() {
 		params.MinZones = t.cappedDomains(c.source, params.ZoneKey, params.MinZones)
 	}
@@ -114,7 +118,7 @@ func (t *topology) addPreset(c chosenPreset) (hasPeers bool) {
 	}
 	t.presets = append(t.presets, PresetInForce{
 		Chosen: c.preset, Form: form, Source: s.describe(), TopologyKey: items[0].TopologyKey,
-		MaxSkew: params.MaxSkew, MinZones: params.MinZones, Peers: selector, entry: len(t.merge.Entries), params: params,
+		MaxSkew: params.MaxSkew, MinZones: params.MinZones, Peers: selector, Share: t.split.pool(), entry: len(t.merge.Entries), params: params,
 	})
 	t.merge.Add(c.source, items...)
 	return true
@@ -148,7 +152,7 @@ func (t *topology) restoreSpreading(chosen levels) {
 	}
 	// The scheduler ignores all soft constraints on a node that lacks the key of
 	// one. Preferred anti-affinity costs it more, and has no such fault.
-	zones, softOnNodes := t.room.Labelling(params.ZoneKey), t.spreadsOver(params.NodeKey, false)
+	zones, softOnNodes := t.labellingInRooms(params.ZoneKey), t.spreadsOver(params.NodeKey, false)
 	if chosen.zone.preset == "" && zones != guard.NoneLabelled && !t.spreadsOver(params.ZoneKey, false) && !t.spreadsOver(params.ZoneKey, true) {
 		if zones == guard.AllLabelled || zones == guard.UnknownLabelling && !softOnNodes {
 			t.merge.Add(position, params.SoftSpread(params.ZoneKey))

@@ -19,7 +19,9 @@ type pod struct {
 	object  *kube.Object
 	pointer string
 
-	purpose Purpose
+	purpose   Purpose
+	balancing Balancing
+	slot      *int
 	// storedTemplate is set at the admission of a workload. Its template
 	// outlives settings and facts, so those wait for its pods.
 	storedTemplate bool
@@ -43,7 +45,7 @@ type pod struct {
 // recognise finds out what a pod is.
 func recognise(ctx context.Context, policy *Policy, in *Input) (p pod, err error) {
 	object := in.Object
-	p = pod{object: object, purpose: in.Purpose, storedTemplate: in.Purpose == Admit && object.Kind != kube.KindPod}
+	p = pod{object: object, purpose: in.Purpose, balancing: in.Balancing, slot: in.Slot, storedTemplate: in.Purpose == Admit && object.Kind != kube.KindPod}
 	if p.Object, p.pointer = object.Pod(); p.Object == nil {
 		p.exemption = NoTemplate
 		return p, nil

@@ -21,6 +21,8 @@ type resolution struct {
 	merge   merge.Merge
 	presets []PresetInForce
 	shutout *Shutout
+	// room is set once the constraints on nodes are settled.
+	room guard.Room
 	// bookkeeping holds the annotations that Berth writes. An empty one is removed.
 	bookkeeping bookkeeping
 }
@@ -42,19 +44,22 @@ func (r *resolution) resolve(ctx context.Context, policy *Policy, facts Facts, p
 	}
 	claimed, vouched, sound := undo(policy, pod, s, r.fields.Items)
 	earlier := len(*notices)
-	if err := r.combine(ctx, facts, pod, s, claimed, notices); err != nil {
+	if err := r.place(ctx, facts, pod, s, claimed, notices); err != nil {
 		return err
 	}
 	// A claim that nothing vouches for does no harm as long as it changes nothing.
 	if !sound && (pod.storedTemplate || !r.after.Same(r.fields.Items)) {
 		*notices = (*notices)[:earlier]
-		if err := r.combine(ctx, facts, pod, s, vouched, notices); err != nil {
+		if err := r.place(ctx, facts, pod, s, vouched, notices); err != nil {
 			return err
 		}
 		// A stored template's record vouches for its pods', so it must hold no mere claim.
 		if pod.storedTemplate {
 			claimed = vouched
 		}
+	}
+	if pod.purpose == Ungate {
+		r.after = r.fields.Items.Ungated(r.after)
 	}
 	r.bookkeeping = bookkeepingOf(pod, s, claimed, r.after, notices)
 	return nil
@@ -69,8 +74,9 @@ type resolver struct {
 	notices     *Notices
 	nodes       *guard.Nodes
 	access      *access
-	// room is set once the constraints on nodes are settled.
-	room guard.Room
+	// shareRooms is nil unless the pod passes the gate.
+	split      *split
+	shareRooms []guard.Room
 }
 
 // combine first settles which nodes the pod may use, and then, knowing that,
@@ -83,7 +89,7 @@ func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sour
 	}
 	t := topology{resolver: &w, peers: peersOf(pod, s, false), enforcedPeers: peersOf(pod, s, true)}
 	w.addItems(&t)
-	if s.fenced() || slices.ContainsFunc(s.ranked, func(one source) bool { return one.canHarm() }) {
+	if s.fenced() || s.split != nil || slices.ContainsFunc(s.ranked, func(one source) bool { return one.canHarm() }) {
 		if err := r.ties.read(ctx, facts, pod, own); err != nil {
 			return err
 		}
@@ -91,6 +97,7 @@ func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sour
 			return err
 		}
 	}
+	w.allowForShares(s)
 	w.resolveNodes()
 	t.resolve()
 	w.reportConflicts()
@@ -169,7 +176,7 @@ func (r *resolver) reportConflicts() {
 // checkUsableNode only warns, since an autoscaler may add the node.
 func (r *resolver) checkUsableNode(s *sources) {
 	empty, tie := r.room.Empty()
-	if !empty || !r.merge.InjectsNodeConstraint(merge.Setting) {
+	if !empty || s.split.undecided() || !r.merge.InjectsNodeConstraint(merge.Setting) {
 		return
 	}
 	var wanted []string

@@ -107,7 +107,7 @@ func (t *topology) obstacleTo(item *scheduling.Item, position, except int) guard
 	if t.ties.sharedClaim != "" && item.List != scheduling.PodRequired && t.pod.top.Kind == kube.KindDeployment && t.peersFor(position).spanWorkloads() {
 		return guard.Obstacle{Cause: guard.SharedClaim, Name: t.ties.sharedClaim}
 	}
-	return t.room.ObstacleTo(item, &guard.Neighbours{Entries: t.merge.Entries, Lists: t.merge.Offered(), Labels: t.peers.labels, Except: except})
+	return t.obstacleInRooms(item, &guard.Neighbours{Entries: t.merge.Entries, Lists: t.merge.Offered(), Labels: t.peers.labels, Except: except})
 }
 
 // sharesClaim reports whether all of a source's peers must be on one node.
@@ -130,7 +130,7 @@ func (t *topology) cappedDomains(position int, key string, wanted int32) int32 {
 	if wanted <= 1 {
 		return wanted
 	}
-	most := t.room.MaxDomains(key)
+	most := t.maxDomainsInRooms(key)
 	if most == 0 || most >= wanted {
 		return wanted
 	}

@@ -134,10 +134,16 @@ func (p *Policy) indexClaims() map[claim][]*rule {
 		}
 		add := func(c claim) { index[c] = append(index[c], r) }
 		eachClaim(r.items, add)
-		if pool := p.pools.byName[r.pool]; pool != nil && pool.PerNamespace() {
-			add(claim{pool: pool})
-		} else if pool != nil {
-			eachClaim(poolItems(pool, pool.Label().Value), add)
+		for _, share := range r.poolsNamed() {
+			switch pool := p.pools.byName[share.Pool]; {
+			case pool == nil:
+			case pool.PerNamespace():
+				add(claim{pool: pool})
+			case share.Prefer:
+				eachClaim(preferring(poolItems(pool, pool.Label().Value)), add)
+			default:
+				eachClaim(poolItems(pool, pool.Label().Value), add)
+			}
 		}
 	}
 	return index

@@ -53,6 +53,8 @@ type Spec struct {
 	// Present is false if the spec is absent or null.
 	Present                    bool
 	NodeName, OS, RuntimeClass string
+	// Gates names the scheduling gates, in order.
+	Gates []string
 	// Claims names the PersistentVolumeClaims among the volumes.
 	Claims []string
 	// EphemeralClasses has the storage class of each ephemeral volume, or "" for the default.
@@ -223,6 +225,11 @@ func (o *Object) readSpec(r *rawjson.Reader, depth int) {
 			o.Spec.containers = r.Any()
 		case "initContainers":
 			o.Spec.initContainers = r.Any()
+		case "schedulingGates":
+			o.Spec.Gates = nil
+			for range r.Elements() {
+				o.Spec.Gates = append(o.Spec.Gates, readTextAt(r, "name"))
+			}
 		case "volumes":
 			for range r.Elements() {
 				o.Spec.readVolume(r)

@@ -134,6 +134,9 @@ func SpecOf(from *corev1.PodSpec) Spec {
 		Affinity:                  encodeIf(from.Affinity != nil, from.Affinity),
 		TopologySpreadConstraints: encodeIf(len(from.TopologySpreadConstraints) > 0, from.TopologySpreadConstraints),
 	}
+	for _, gate := range from.SchedulingGates {
+		spec.Gates = append(spec.Gates, gate.Name)
+	}
 	if from.OS != nil {
 		spec.OS = string(from.OS.Name)
 	}

@@ -100,7 +100,9 @@ type Allow struct {
 // Placement is the body of a rule or a profile.
 type Placement struct {
 	// Pool stands for a pool's node selector and tolerations.
-	Pool                      string                            `json:"pool,omitempty"`
+	Pool string `json:"pool,omitempty"`
+	// Shares gives each replica one of several pools. It excludes Pool.
+	Shares                    Shares                            `json:"shares,omitempty"`
 	NodeSelector              map[string]string                 `json:"nodeSelector,omitempty"`
 	Tolerations               []corev1.Toleration               `json:"tolerations,omitempty"`
 	Affinity                  *corev1.Affinity                  `json:"affinity,omitempty"`

@@ -89,6 +89,9 @@ func (v *validator) rule(rule *Rule, at *path) {
 	if rule.Target != "" {
 		checkChoice(v, rule.Target, targets, at.field("target"))
 	}
+	if rule.Target == TargetTemplate && rule.Shares != nil {
+		v.invalid(at.field("target"), "one template cannot be split into shares; remove target, so that each pod gets its own")
+	}
 	v.match(&rule.Match, at.field("match"))
 	v.placement(&rule.Placement, at)
 }

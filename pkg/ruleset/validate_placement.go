@@ -32,6 +32,7 @@ func (v *validator) placement(p *Placement, at *path) {
 	if p.Pool != "" {
 		v.poolName(p.Pool, at.field("pool"))
 	}
+	v.shares(p, at.field("shares"))
 	v.labelSet(p.NodeSelector, at.field("nodeSelector"))
 	for i := range p.Tolerations {
 		v.toleration(&p.Tolerations[i], at.field("tolerations").item(i))

@@ -34,6 +34,8 @@ type Pod struct {
 	// Strategy and Replicas belong to a template. Only a Deployment or a StatefulSet wants a number of pods.
 	Strategy Strategy
 	Replicas int32
+	// Siblings is nil unless Berth gives out slots. It holds the live pods of its controller.
+	Siblings *[]*Pod
 	// Waiting is set for a pod that has no node.
 	Waiting *Waiting
 

@@ -28,6 +28,8 @@ type Snapshot struct {
 	// Pods leaves out those that have finished. Templates has one for each workload in scope.
 	Pods, Templates []*Pod
 	Webhook         Webhook
+	// Balances is set if Berth runs the controller that gives out slots.
+	Balances bool
 	// BudgetsUnread says why the disruption budgets could not be read.
 	BudgetsUnread error
 

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/pkg/balance"
 	"github.com/berth-k8s/berth/pkg/cluster"
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/ruleset"
@@ -22,7 +23,7 @@ type backend struct {
 	workers []func(context.Context)
 }
 
-func newBackend(o Options, observer *metrics.Metrics) (backend, error) {
+func newBackend(ctx context.Context, o Options, observer *metrics.Metrics) (backend, error) {
 	if o.Cluster == nil {
 		return fileBackend(o.Rules, observer)
 	}
@@ -33,7 +34,7 @@ func newBackend(o Options, observer *metrics.Metrics) (backend, error) {
 	events := cluster.NewEvents(client, observer)
 	facts := cluster.NewCache(client, o.Mode, observer)
 	rules := cluster.NewRules(client, o.Mode.Namespace, observer, events)
-	return backend{
+	b := backend{
 		config: admission.Config{
 			Policy: func() *engine.Policy {
 				if !facts.Ready() {
@@ -55,7 +56,13 @@ func newBackend(o Options, observer *metrics.Metrics) (backend, error) {
 			return err
 		},
 		workers: []func(context.Context){events.Run, facts.Run, rules.Run},
-	}, nil
+	}
+	if o.Mode.Balance {
+		err = b.addBalancer(ctx, observer, balance.Config{
+			Cluster: o.Cluster, Client: client, Namespace: o.Mode.Namespace, Policy: b.config.Policy, Facts: facts.Facts, Events: events,
+		})
+	}
+	return b, err
 }
 
 func fileBackend(rulesets []ruleset.Ruleset, observer *metrics.Metrics) (backend, error) {

@@ -46,7 +46,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	log := logr.FromSlogHandler(o.Log.Handler())
 	observer := metrics.New(version.Get())
-	backend, err := newBackend(o, observer)
+	backend, err := newBackend(ctx, o, observer)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,12 @@ excludeNamespaces: []
 # HelmRelease, and their values can hold passwords.
 cozystack: false
 
+balance:
+  # Runs the controller that splits a Deployment's replicas into shares, and keeps
+  # spread ones even through a scale-down: see docs/shares.md. This lets Berth
+  # list and patch every pod.
+  enabled: false
+
 webhook:
   # false is the off switch: Berth keeps running, and is not called.
   enabled: true

@@ -63,6 +63,19 @@ tests:
           - {value: 1, labels: '{alertname="BerthDown"}'}
           - {value: 1, labels: '{alertname="BerthFailingOpen"}'}
 
+  - name: a pod that is gated over a minute fires, and so does a lack of a leader, but not a brief one
+    interval: 30s
+    input_series:
+      - {series: 'berth_ready{job="berth",pod="a"}', values: 1x20}
+      - {series: 'berth_balance_leader{pod="a"}', values: 1 1 0 0x17}
+      - {series: 'berth_balance_leader{pod="b"}', values: 0 0 0 1x7 0x9}
+      - {series: 'berth_gated_pod_age_seconds{pod="a"}', values: 0x20}
+      - {series: 'berth_gated_pod_age_seconds{pod="b"}', values: 0 0 0 0 15 0 15 45 75 105 135 0x9}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS{alertstate="firing"}[4m])', eval_time: 3m, exp_samples: []}
+      - {expr: 'sum by (alertname) (ALERTS{alertstate="firing"})', eval_time: 4m, exp_samples: [{value: 1, labels: '{alertname="BerthPodsGated"}'}]}
+      - {expr: 'sum by (alertname) (ALERTS{alertstate="firing"})', eval_time: 8m, exp_samples: [{value: 1, labels: '{alertname="BerthNoLeader"}'}]}
+
   - name: missed scrapes of a flat counter are quiet
     interval: 1m
     input_series:

@@ -29,6 +29,7 @@ type Installation struct {
 	AllNamespaces bool     `json:"allNamespaces,omitempty"`
 	Excluded      []string `json:"excludeNamespaces,omitempty"`
 	Cozystack     bool     `json:"cozystack,omitempty"`
+	Balance       bool     `json:"balance,omitempty"`
 }
 
 // Resource is one that the cluster served.

@@ -46,7 +46,7 @@ func (l Linter) Check(rulesets []ruleset.Ruleset) []ruleset.Error {
 		}
 		for i, rule := range rs.Rules {
 			add(rule.Position, fmt.Sprintf("rules[%d]", i),
-				l.roles.unknownRoles(rule.Match), neverMatches(rule.Match), exceptsAll(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule),
+				l.roles.unknownRoles(rule.Match), neverMatches(rule.Match), exceptsAll(rule.Match), evadable(rule), doesNothing(rule), spreadsDaemonSets(rule), splitsNothing(rule),
 				l.placement(rule.Placement, isForDaemonSets(rule)))
 		}
 		for i, profile := range rs.Profiles {
@@ -57,7 +57,7 @@ func (l Linter) Check(rulesets []ruleset.Ruleset) []ruleset.Error {
 }
 
 func (l Linter) placement(placement ruleset.Placement, forDaemonSets bool) []finding {
-	findings := slices.Concat(fitsNoNode(placement, l.nodes), l.pools.use(placement), emptySelectors(placement))
+	findings := slices.Concat(fitsNoNode(placement, l.nodes), l.pools.use(placement), l.pools.shares(placement), emptySelectors(placement))
 	if forDaemonSets {
 		return findings // A node agent is meant to run on every node.
 	}

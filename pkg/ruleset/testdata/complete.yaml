@@ -78,6 +78,7 @@ profiles:
       namespaces: [batch]
       namespaceSelector: {matchLabels: {tier: batch}}
     tolerations: [{key: spot, operator: Exists}]
+    shares: [{pool: gpu, min: 1, weight: 30, max: 200}, {pool: tenant, weight: 70, prefer: true}]
 appSettings:
   nodeSelectorKeys: [disktype]
 applications:

@@ -26,11 +26,13 @@ const jsonType = "application/json"
 // jsonHeader is shared by all responses, and never written to.
 var jsonHeader = []string{jsonType}
 
-// Config is what a Handler works with. Every field but Log is required.
+// Config is what a Handler works with. Every field but Balancing and Log is required.
 type Config struct {
 	// Policy returns the rules in force, or nil until they are loaded.
 	Policy func() *engine.Policy
 	Facts  engine.Facts
+	// Balancing says whether a pod may be gated now.
+	Balancing func() engine.Balancing
 	// CheckRuleset returns why a ConfigMap must not be written, or else any warnings.
 	CheckRuleset func(ctx context.Context, configMap *corev1.ConfigMap) (warnings []string, err error)
 	Observer     Observer
@@ -72,7 +74,9 @@ func (h *Handler) mutate(ctx context.Context, policy *engine.Policy, x *exchange
 	if x.resource != Pod && x.resource != Workload {
 		return nil
 	}
-	x.review.Facts = h.config.Facts
+	if x.review.Facts = h.config.Facts; h.config.Balancing != nil {
+		x.review.Balancing = h.config.Balancing()
+	}
 	x.decision, err = policy.Decide(ctx, &x.review.Input)
 	if errors.Is(err, kube.ErrMalformed) {
 		return &statusError{http.StatusBadRequest, err}

@@ -23,6 +23,8 @@ func TestAlertsDashboardAndDocsNameRealMetrics(t *testing.T) {
 	m.LiveRead("namespaces", "found")
 	m.WatchFailed("configmaps")
 	m.WatchReadiness(func() error { return nil })
+	m.NewBalance()
+	m.WatchBalance(func() (bool, int, time.Duration) { return true, 0, 0 })
 	m.Forbidden("clusters", true)
 	m.WatchCertificate(func() (time.Time, time.Duration, bool) { return time.Now(), time.Hour, true })
 	scrape := httptest.NewRecorder()

@@ -38,6 +38,21 @@ groups:
           summary: Pods or DaemonSets were admitted unplaced because calls to Berth failed.
           description: "`berth audit -A` names them."
 
+      # Only the leader counts gated pods, so the second covers its absence.
+      - alert: BerthPodsGated
+        expr: max(berth_gated_pod_age_seconds) > 60
+        labels: {severity: critical}
+        annotations:
+          summary: A pod has waited over a minute behind Berth's scheduling gate.
+          description: "The leader's log says why it cannot write to the pod. `berth status` lists such pods, and `berth release` frees them."
+      - alert: BerthNoLeader
+        expr: max(berth_balance_leader) == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: No Berth replica releases gated pods.
+          description: "New pods take their first share, and those that were gated wait. The log says why; `berth release` frees them."
+
       - alert: BerthErrors
         expr: sum by (resource) (rate(berth_admission_requests_total{outcome="error"}[5m])) > 0
         for: 10m

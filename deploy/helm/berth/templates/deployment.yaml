@@ -76,6 +76,9 @@ spec:
             - --exclude-namespaces={{ join "," . }}
             {{- end }}
             - --cozystack={{ .Values.cozystack }}
+            {{- if (.Values.balance).enabled }}
+            - --balance
+            {{- end }}
             - --shutdown-delay={{ .Values.shutdownDelaySeconds }}s
             {{- with .Values.maxStaleness }}
             - --max-staleness={{ . }}

@@ -13,41 +13,16 @@ metadata:
   labels:
     {{- include "berth.labels" . | nindent 4 }}
 rules:
-  # Settings, and what the guards check.
-  - apiGroups: [""]
-    resources: [namespaces, nodes, persistentvolumes, persistentvolumeclaims]
-    verbs: [get, list, watch]
-  - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
-    verbs: [get, list, watch]
-  - apiGroups: [node.k8s.io]
-    resources: [runtimeclasses]
-    verbs: [get, list, watch]
-  # Pods' owners.
-  - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets, daemonsets]
-    verbs: [get, list, watch]
-  - apiGroups: [batch]
-    resources: [jobs, cronjobs]
-    verbs: [get, list, watch]
-  - apiGroups: [argoproj.io]
-    resources: [rollouts]
-    verbs: [get, list, watch]
-  # Application objects.
-  {{- range $.Files.Get "files/application-objects.yaml" | fromYamlArray }}
-  {{- $parts := splitn "." 2 . }}
-  - apiGroups: [{{ $parts._1 }}]
-    resources: [{{ $parts._0 }}]
-    verbs: [get, list, watch]
-  {{- end }}
-  {{- if .Values.cozystack }}
-  - apiGroups: [helm.toolkit.fluxcd.io]
-    resources: [helmreleases]
-    verbs: [get, list, watch]
-  {{- end }}
+  {{- include "berth.factRules" . | nindent 2 }}
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  {{- if (.Values.balance).enabled }}
+  # To release gated pods, and set deletion costs.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  {{- end }}
   {{- if $selfManaged }}
   # To inject the CA bundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -66,6 +41,16 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete]
+  {{- if (.Values.balance).enabled }}
+  # The election. A name cannot limit create.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [berth-balance]
+    verbs: [get, update]
+  {{- end }}
   {{- if $selfManaged }}
   # The CA. Berth creates it by server-side apply, so the name limits that too.
   - apiGroups: [""]

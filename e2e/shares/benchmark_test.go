@@ -1,0 +1,144 @@
+package shares
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/json"
+
+	"github.com/berth-k8s/berth/e2e/internal/berth"
+	"github.com/berth-k8s/berth/e2e/internal/controlplane"
+)
+
+func median[T time.Duration | float64](samples []T) T {
+	slices.Sort(samples)
+	return samples[len(samples)/2]
+}
+
+// watchUntil returns a function that waits until so many more pods have passed a test.
+func (s *stage) watchUntil(test func(*corev1.Pod) bool) (wait func(pods int)) {
+	events, err := cluster.Client.CoreV1().Pods(s.name).Watch(s.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(600))})
+	require.NoError(s, err)
+	s.Cleanup(events.Stop)
+	passed := sets.New[types.UID]()
+	return func(pods int) {
+		for want := len(passed) + pods; len(passed) < want; {
+			event := <-events.ResultChan()
+			pod, ok := event.Object.(*corev1.Pod)
+			require.True(s, ok, "the watch has ended")
+			if event.Type != watch.Deleted && test(pod) {
+				passed.Insert(pod.UID)
+			}
+		}
+	}
+}
+
+// BenchmarkLonePod times one pod after another, from the request that creates it until a watch shows it released.
+func BenchmarkLonePod(b *testing.B) {
+	s := newStage(b, "lone")
+	waitForRelease := s.watchUntil(func(pod *corev1.Pod) bool { return pod.Annotations[slotKey] != "" })
+	var times []time.Duration
+	for b.Loop() {
+		name := strconv.Itoa(len(times))
+		pod := controlplane.NewPod("pod-"+name, map[string]string{"app": "split"})
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Thing", Name: name, UID: types.UID(name), Controller: new(true)}}
+		start := time.Now()
+		_, err := cluster.Client.CoreV1().Pods(s.name).Create(b.Context(), pod, metav1.CreateOptions{})
+		require.NoError(b, err)
+		waitForRelease(1)
+		times = append(times, time.Since(start))
+	}
+	b.ReportMetric(median(times).Seconds()*1000, "median-ms")
+}
+
+// BenchmarkBurst times a new Deployment until all its pods are bound, with shares and with one pool, in turn.
+func BenchmarkBurst(b *testing.B) {
+	const pods = 1000
+	stages := 0
+	burst := func(app string) float64 {
+		stages++
+		s := newStage(b, fmt.Sprint("burst-", stages))
+		waitForNodes := s.watchUntil(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+		start := time.Now()
+		s.deploy(workload{app: app, replicas: pods})
+		waitForNodes(pods)
+		elapsed := time.Since(start)
+		if running := s.ready(app, pods); app == "split" {
+			assertSlots(b, running)
+		}
+		s.scale(app, 0)
+		return elapsed.Seconds()
+	}
+	var with, without, ratios []float64
+	for b.Loop() {
+		without, with = append(without, burst("plain")), append(with, burst("split"))
+		ratios = append(ratios, with[len(ratios)]/without[len(ratios)])
+	}
+	b.ReportMetric(median(with), "shares-s")
+	b.ReportMetric(median(without), "one-pool-s")
+	b.ReportMetric(median(ratios), "ratio")
+}
+
+// BenchmarkMemory compares the peak of a leader that has listed many pods with that of a replica that does not balance.
+func BenchmarkMemory(b *testing.B) {
+	const pods, perController = 20_000, 20
+	ctx := b.Context()
+	large, err := controlplane.Start(ctx, controlplane.Options{APIServerOnly: true})
+	require.NoError(b, err)
+	defer large.Stop()
+	text, err := os.ReadFile("../../testdata/reviews/kusion-server-pod.json")
+	require.NoError(b, err)
+	var review admissionv1.AdmissionReview
+	var model corev1.Pod
+	require.NoError(b, json.UnmarshalCaseSensitivePreserveInts(text, &review))
+	require.NoError(b, json.UnmarshalCaseSensitivePreserveInts(review.Request.Object.Raw, &model))
+	require.NoError(b, large.CreateNamespace(ctx, model.Namespace, nil))
+
+	var creating errgroup.Group
+	creating.SetLimit(16)
+	for i := range pods {
+		creating.Go(func() error {
+			pod := model.DeepCopy()
+			pod.Name, pod.Spec.NodeName, pod.Labels["berth.dev/balance"] = fmt.Sprint(pod.GenerateName, i), fmt.Sprint("node-", i%1000), "true"
+			pod.Annotations = map[string]string{slotKey: strconv.Itoa(i % perController), corev1.PodDeletionCost: strconv.Itoa(-i % perController)}
+			pod.OwnerReferences[0].UID = types.UID(fmt.Sprintf("%036d", i/perController))
+			for _, key := range []string{corev1.LabelTopologyZone, corev1.LabelHostname} {
+				pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, corev1.TopologySpreadConstraint{
+					MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: model.Labels},
+				})
+			}
+			_, err := large.Client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{})
+			return err
+		})
+	}
+	require.NoError(b, creating.Wait())
+
+	peak := func(balances bool) float64 {
+		replica, err := berth.Serve(ctx, large, fmt.Sprint("--balance=", balances))
+		require.NoError(b, err)
+		if balances {
+			require.NoError(b, waitToLead(ctx, replica))
+		}
+		mib, err := replica.PeakMiB()
+		require.NoError(b, err)
+		require.NoError(b, replica.Stop())
+		return mib
+	}
+	var more []float64
+	for b.Loop() {
+		more = append(more, peak(true)-peak(false))
+	}
+	b.ReportMetric(median(more), "more-MiB")
+}

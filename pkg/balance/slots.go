@@ -1,0 +1,162 @@
+package balance
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/berth-k8s/berth/pkg/engine"
+)
+
+const (
+	// releaseWorkers families are served at once, each with up to parallelWrites
+	// requests, so that one that is large or slow holds up no other.
+	releaseWorkers, parallelWrites = 16, 16
+	// patience is how long a pod waits for a fact that cannot be read, before it goes without its share.
+	patience = 20 * time.Second
+)
+
+// promise is a slot that a gated pod has been given. It holds from before the
+// write, which may succeed though it seems to fail, until the cache shows the outcome.
+type promise struct {
+	slot  int
+	since time.Time
+	// spent is the resource version that is known to have been superseded.
+	spent string
+}
+
+type promises map[types.UID]*promise
+
+// releaser gives a family's gated pods their slots.
+type releaser struct {
+	Config
+	pods *podCache
+
+	// mu guards the outer map. The queue hands each family to one worker at a time.
+	mu       sync.Mutex
+	promised map[family]promises
+}
+
+func newReleaser(config Config, pods *podCache) *releaser {
+	return &releaser{Config: config, pods: pods, promised: map[family]promises{}}
+}
+
+// whenGated also fires when a pod stops being gated, so that its promise is forgotten.
+func whenGated() podHandler {
+	add := func(q queue, pods ...*corev1.Pod) {
+		for _, pod := range pods {
+			if isGated(pod) {
+				q.Add(familyOf(pod))
+			}
+		}
+	}
+	return podHandler{
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*corev1.Pod], q queue) { add(q, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], q queue) {
+			add(q, e.ObjectOld, e.ObjectNew)
+		},
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*corev1.Pod], q queue) { q.Add(familyOf(e.Object)) },
+	}
+}
+
+func (r *releaser) Reconcile(ctx context.Context, f family) (reconcile.Result, error) {
+	pods, err := r.pods.of(ctx, f)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	r.mu.Lock()
+	promised := r.promised[f]
+	r.mu.Unlock()
+	promised, due := promised.renew(pods)
+	r.mu.Lock()
+	if r.promised[f] = promised; len(promised) == 0 {
+		delete(r.promised, f)
+	}
+	r.mu.Unlock()
+
+	var writes errgroup.Group
+	writes.SetLimit(parallelWrites)
+	for _, pod := range due {
+		writes.Go(func() error { return r.keep(ctx, pod, promised[pod.UID]) })
+	}
+	return reconcile.Result{}, writes.Wait()
+}
+
+// renew returns the promises to a family's gated pods, and the pods that are due a write. A
+// pod that had none gets the lowest slot that is free among the live pods of its role.
+func (earlier promises) renew(pods []corev1.Pod) (promised promises, due []*corev1.Pod) {
+	type seat struct {
+		role string
+		slot int
+	}
+	promised, taken := promises{}, map[seat]bool{}
+	for i := range pods {
+		pod := &pods[i]
+		role, p := pod.Labels[engine.BalanceLabel], earlier[pod.UID]
+		switch slot, found := slotOf(pod); {
+		case isGated(pod):
+			if p != nil {
+				promised[pod.UID], taken[seat{role, p.slot}] = p, true
+			}
+			if p == nil || p.spent != pod.ResourceVersion {
+				due = append(due, pod)
+			}
+		case found && isLive(pod):
+			taken[seat{role, slot}] = true
+		}
+	}
+	slices.SortFunc(due, func(a, b *corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	})
+	next := map[string]int{}
+	for _, pod := range due {
+		if role := pod.Labels[engine.BalanceLabel]; promised[pod.UID] == nil {
+			for taken[seat{role, next[role]}] {
+				next[role]++
+			}
+			promised[pod.UID] = &promise{slot: next[role], since: time.Now()}
+			next[role]++
+		}
+	}
+	return promised, due
+}
+
+// keep releases a pod to the slot that it was promised.
+func (r *releaser) keep(ctx context.Context, pod *corev1.Pod, p *promise) error {
+	var slot *int
+	if metav1.GetControllerOfNoCopy(pod) != nil {
+		slot = &p.slot
+	}
+	decision, err := decide(ctx, r.Policy(), r.Facts, pod, slot)
+	if err != nil && time.Since(p.since) < patience {
+		r.Observer.WriteFailed()
+		return err
+	}
+	outcome, err := release(ctx, r.Client, pod, decision, err)
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
+		// The change is on its way to the cache.
+	case err != nil:
+		r.Observer.WriteFailed()
+		return err
+	case outcome.Problem != "":
+		r.Observer.Released(false, time.Since(p.since))
+		r.Events.WarnOfPod(pod, "ReleasedWithoutShare", "the pod was released without its share: "+outcome.Problem)
+	default:
+		r.Observer.Released(true, time.Since(p.since))
+		r.Events.Decided(decision, false)
+	}
+	p.spent = pod.ResourceVersion
+	return nil
+}

@@ -1,0 +1,31 @@
+package merge
+
+import (
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+)
+
+// MakeWay takes out what weaker sources say against any of some node labels, of
+// which a source will select one later. It comes before ResolveNodes.
+func (m *Merge) MakeWay(source int, labels []kube.Label) {
+	for start, end := 0, 0; start < len(m.Entries) && m.Entries[start].Source < source; start = end {
+		for end < len(m.Entries) && m.Entries[end].Source == m.Entries[start].Source {
+			end++
+		}
+		for _, label := range labels {
+			m.makeWayFor(m.Entries[start:end], source, label)
+		}
+	}
+}
+
+func (m *Merge) makeWayFor(o offer, source int, label kube.Label) {
+	for i := range o {
+		if e := &o[i]; e.List == scheduling.NodeSelector && e.Live() && e.Pair.Key == label.Key && e.Pair.Value != label.Value {
+			e.Settle(Overridden, source)
+		}
+	}
+	wanted := o.selection(nil)
+	for _, key := range scheduling.ConflictingKeys(&scheduling.Selection{Selector: kube.Labels{label}}, &wanted) {
+		m.giveUp(o, key, Conflict{Stronger: source})
+	}
+}
