@@ -102,7 +102,7 @@ func readerOf(resource string, request func(namespace string) *rest.Request) res
 			return request(namespace).Name(name).Do(ctx).Get()
 		},
 		list: func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error) {
-			return request(namespace).VersionedParams(&options, metav1.ParameterCodec).Do(ctx).Get()
+			return readPage(ctx, request(namespace).VersionedParams(&options, metav1.ParameterCodec))
 		},
 		watch: func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error) {
 			options.Watch = true

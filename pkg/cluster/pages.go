@@ -1,17 +1,21 @@
 package cluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 )
 
 // These bound the whole objects that are in memory at once.
@@ -61,6 +65,24 @@ func (s resourceReader) page(ctx context.Context, namespace string, options meta
 	meter := &pageMeter{limited: options.Limit > 1}
 	page, err := s.list(context.WithValue(ctx, pageMeterKey{}, meter), namespace, options)
 	return page, meter.size, err
+}
+
+var pageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
+// readPage is Do and Get, less the garbage of a new buffer for each page. Decoding copies all that it keeps.
+func readPage(ctx context.Context, request *rest.Request) (runtime.Object, error) {
+	body, err := request.Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	buffer := pageBuffers.Get().(*bytes.Buffer)
+	defer pageBuffers.Put(buffer)
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(body); err != nil {
+		return nil, err
+	}
+	return runtime.Decode(scheme.Codecs.UniversalDeserializer(), buffer.Bytes())
 }
 
 type pageMeterKey struct{}
