@@ -101,7 +101,7 @@ func run(o options) error {
 		}
 	}
 	if o.runs(partReports) {
-		if r.reports, err = measureReports(ctx, o.binary); err != nil {
+		if r.reports, err = measureReports(ctx, root, o.binary); err != nil {
 			return err
 		}
 	}

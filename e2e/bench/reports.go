@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net/http/httptest"
@@ -12,6 +13,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -36,7 +39,12 @@ func (c commandCost) String() string {
 }
 
 // measureReports returns a table of what audit and plan cost in large clusters.
-func measureReports(ctx context.Context, binary string) (string, error) {
+func measureReports(ctx context.Context, root, binary string) (string, error) {
+	log.Print("Measuring audit and plan in memory")
+	inMemory, err := measureInMemory(ctx, root)
+	if err != nil {
+		return "", err
+	}
 	cluster, err := controlplane.Start(ctx, controlplane.Options{})
 	if err != nil {
 		return "", err
@@ -55,7 +63,7 @@ func measureReports(ctx context.Context, binary string) (string, error) {
 		return "", err
 	}
 	var t table
-	t.header("Pods", "Nodes", "Workloads", "`audit`: CPU, peak memory", "`plan`: CPU, peak memory")
+	t.header("Pods", "Nodes", "Workloads", "`audit`: CPU, peak memory", "The same without listing", "`plan`", "The same without listing")
 	for _, f := range fleetSizes {
 		log.Printf("Running audit and plan on %d pods in %d workloads", f.pods, f.workloads())
 		f.models = models
@@ -63,9 +71,30 @@ func measureReports(ctx context.Context, binary string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		t.row(thousands(f.pods), thousands(f.nodes()), thousands(f.workloads()), audit.String(), plan.String())
+		size := fmt.Sprintf("pods=%d/replicas=%d/", f.pods, f.replicas)
+		t.row(thousands(f.pods), thousands(f.nodes()), thousands(f.workloads()), audit.String(), inMemory[size+"audit"], plan.String(), inMemory[size+"plan"])
 	}
 	return t.String(), nil
+}
+
+var scaleResult = regexp.MustCompile(`BenchmarkScale/(\S+/[a-z]+)\S*\s.*\s([\d.]+) cpu-s\s+([\d.]+) peak-MiB`)
+
+// measureInMemory returns the costs that BenchmarkScale gives, by the names of its parts.
+func measureInMemory(ctx context.Context, root string) (map[string]string, error) {
+	cmd := exec.CommandContext(ctx, "go", "test", "./pkg/assess", "-run=^$", "-bench=Scale", "-benchtime=1x")
+	cmd.Dir = root
+	output, err := cmd.CombinedOutput()
+	costs := map[string]string{}
+	for _, result := range scaleResult.FindAllStringSubmatch(string(output), -1) {
+		// The pattern admits only numbers.
+		seconds, _ := strconv.ParseFloat(result[2], 64)
+		peak, _ := strconv.ParseFloat(result[3], 64)
+		costs[result[1]] = commandCost{time.Duration(seconds * float64(time.Second)), int64(peak)}.String()
+	}
+	if err != nil || len(costs) != 2*len(fleetSizes) {
+		return nil, errors.Join(fmt.Errorf("BenchmarkScale gave:\n%s", output), err)
+	}
+	return costs, nil
 }
 
 func thousands(n int) string { return fmt.Sprintf("%d,%03d", n/1000, n%1000) }

@@ -2,6 +2,7 @@ package oracle
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -146,8 +147,12 @@ func (s *stage) start(c *testCase) {
 	}
 }
 
+// schedulingOf puts the spread constraints in order, since theirs means nothing.
 func schedulingOf(pod *corev1.Pod) corev1.PodSpec {
-	return corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations, Affinity: pod.Spec.Affinity, TopologySpreadConstraints: pod.Spec.TopologySpreadConstraints}
+	spreads := slices.SortedFunc(slices.Values(pod.Spec.TopologySpreadConstraints), func(a, b corev1.TopologySpreadConstraint) int {
+		return strings.Compare(a.String(), b.String())
+	})
+	return corev1.PodSpec{NodeSelector: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations, Affinity: pod.Spec.Affinity, TopologySpreadConstraints: spreads}
 }
 
 // outdated returns the replicas to which admission would now give other fields.

@@ -37,7 +37,9 @@ func (s *simulation) forecast(ctx context.Context, ws []*workload) (_ []forecast
 		if rollouts[i], err = s.rollout(ctx, w); err != nil {
 			return nil, 0, err
 		}
-		pods += len(rollouts[i].Replacements)
+		if pods += len(rollouts[i].Replacements); rollouts[i].Spare != nil && rollouts[i].Replacements != nil {
+			pods++
+		}
 	}
 	trials = simulate.Trials(pods)
 	forecasts := s.Roll(rollouts, trials)

@@ -57,6 +57,9 @@ func (c *Cluster) Roll(rollouts []*Rollout, trials int) []Outcome {
 		for _, r := range rollout.Replacements {
 			c.compile(r)
 		}
+		if rollout.Spare != nil {
+			c.compile(rollout.Spare) // The same items have just been decoded.
+		}
 		if p := (progress{Rollout: rollout, outcome: &outcomes[i]}); len(rollout.Replacements) > 0 {
 			busy = append(busy, p)
 		} else {
