@@ -46,11 +46,12 @@ func (p page) explain(r *assess.Explanation, allMisses bool) {
 	if o := r.Pending; o != nil {
 		p.section(fmt.Sprintf("Pending: %d of %s pass all its constraints", o.Fitting, counted(o.Nodes, "node")))
 		p.obstacles(1, o.Obstacles)
-		if len(o.Gates) > 0 {
+		switch {
+		case len(o.Gates) > 0:
 			p.line(1, p.yellow, "The scheduler does not try it while it has scheduling gates: %s", strings.Join(o.Gates, ", "))
-		} else if o.Fitting > 0 && o.SchedulerSays != "" {
+		case o.Fitting > 0 && o.SchedulerSays != "":
 			p.line(1, nil, "The scheduler last said: %s", o.SchedulerSays)
-		} else if o.Fitting > 0 {
+		case o.Fitting > 0:
 			p.line(1, nil, "So look for another cause, such as an unbound claim: kubectl describe pod -n %s %s", shell.Quote(r.Namespace), shell.Quote(r.Name))
 		}
 	}

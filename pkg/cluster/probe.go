@@ -55,12 +55,13 @@ func (c *Client) probeIn(ctx context.Context, namespace string) assess.Probe {
 	if err := result.Error(); err != nil {
 		p.Outcome, p.Detail = assess.NotSent, err.Error()
 	}
+	_, distrust, untrusted := strings.Cut(p.Detail, "x509: ")
 	switch {
 	case slices.ContainsFunc(result.Warnings(), func(w utilnet.WarningHeader) bool { return strings.Contains(w.Text, probeKey) }):
 		p.Outcome = assess.Answered
 	case !IsCallFailure(result.Error()):
-	case strings.Contains(p.Detail, "x509: "):
-		p.Outcome, p.Detail = assess.Untrusted, p.Detail[strings.Index(p.Detail, "x509: "):]
+	case untrusted:
+		p.Outcome, p.Detail = assess.Untrusted, "x509: "+distrust
 	default:
 		p.Outcome = assess.CallFailed
 	}

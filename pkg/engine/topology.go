@@ -27,6 +27,7 @@ func (t *topology) peersFor(position int) *peers {
 }
 
 func (t *topology) resolve() {
+	t.fillInLabelKeys()
 	// Each step fits what it adds to what came before.
 	chosen := t.strongestPresets()
 	t.addPresets(chosen, true)
@@ -63,17 +64,20 @@ func (t *topology) addOpenItem(position int, open *preset.OpenItem) {
 	t.merge.Add(position, open.With(selectorJSON(selector.Normalize()), lateKeys))
 }
 
+// fillInLabelKeys leaves a template's to the API server, which knows its pods' labels.
+func (t *topology) fillInLabelKeys() {
+	for i := range t.merge.Entries {
+		if e := &t.merge.Entries[i]; e.Counting.LabelKeys && e.Tier != merge.Own && e.Live() && !t.pod.isTemplate() {
+			e.Item = e.WithLabelValues(t.peers.labels)
+		}
+	}
+}
+
 // guardItems treats the constraints that sources write out as it does presets.
 func (t *topology) guardItems() {
 	for i := range len(t.merge.Entries) {
 		e := &t.merge.Entries[i]
-		if e.List < scheduling.PodRequired || e.Tier == merge.Own || !e.Live() {
-			continue
-		}
-		if e.Counting.LabelKeys && !t.pod.isTemplate() {
-			e.Item = e.WithLabelValues(t.peers.labels)
-		}
-		if e.Tier > merge.Own {
+		if e.List < scheduling.PodRequired || e.Tier >= merge.Own || !e.Live() {
 			continue
 		}
 		parts := e.List >= scheduling.AntiRequired

@@ -54,11 +54,16 @@ type Neighbours struct {
 
 func (n *Neighbours) find(holds func(*merge.Entry) bool) Obstacle {
 	for i := range n.Entries {
-		if e := &n.Entries[i]; e.List >= scheduling.PodRequired && e.Live() && e.Source != n.Except && holds(e) {
+		if e := &n.Entries[i]; e.List >= scheduling.PodRequired && e.Live() && holds(e) && !n.excepts(e) {
 			return Obstacle{Cause: Rival, Rival: e}
 		}
 	}
 	return Obstacle{}
+}
+
+// excepts covers the pod's copy of such an entry too, as berth mutate leaves it.
+func (n *Neighbours) excepts(e *merge.Entry) bool {
+	return slices.ContainsFunc(n.Entries, func(other merge.Entry) bool { return other.Source == n.Except && other.Equal(&e.Item) })
 }
 
 // ObstacleTo takes a hard spread constraint, or a required term of pod affinity

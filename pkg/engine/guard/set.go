@@ -14,8 +14,6 @@ func newSet(nodes int) set { return make(set, (nodes+63)/64) }
 
 func (s set) add(node int) { s[node/64] |= 1 << (node % 64) }
 
-func (s set) has(node int) bool { return s[node/64]&(1<<(node%64)) != 0 }
-
 func (s set) empty() bool {
 	return !slices.ContainsFunc(s, func(word uint64) bool { return word != 0 })
 }

@@ -105,8 +105,10 @@ func (h *Handler) readBody(w http.ResponseWriter, r *http.Request, x *exchange) 
 // readUpTo extends the body to a length. Unlike io.ReadFull, it tells a body
 // that has ended (io.EOF) from one that was cut short.
 func (x *exchange) readUpTo(body io.Reader, length int) (err error) {
-	for n := 0; err == nil && len(x.body) < length; x.body = x.body[:len(x.body)+n] {
+	for err == nil && len(x.body) < length {
+		var n int
 		n, err = body.Read(x.body[len(x.body):length])
+		x.body = x.body[:len(x.body)+n]
 	}
 	return err
 }
