@@ -88,6 +88,9 @@ func TestDemoMovesThePoolersAndCleansUp(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, column(tables[1], `database +db-\S+ +(\w) +arm64 +rule/databases`), tables[1])
 	assert.Regexp(t, `degraded +statefulset/acid-orders +1 of 3, with the primary +0\n(?s:.*)Tried \d+ outages in namespace shop`, tables[2])
+	for _, scene := range []string{`notebook +general-\S+ general-`, `trainer +gpu-\S+ gpu-`, `blue/store +blue-\S+ blue-`, `denied the request: .* reserved pool tenant`} {
+		assert.Regexp(t, scene, tables[2])
+	}
 }
 
 func TestKeptClusterServesUntilCtrlC(t *testing.T) {

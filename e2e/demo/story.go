@@ -30,7 +30,7 @@ var (
 	pooler   = role{"pooler", "application=db-connection-pooler", 2}
 )
 
-// story places the Zalando example three times: with no rules, with its rules, and after an edit. Then it drills an outage.
+// story places the Zalando example three times: with no rules, with its rules, and after an edit. Then it drills an outage, and shows pools.
 type story struct {
 	cluster *controlplane.Cluster
 }
@@ -69,7 +69,10 @@ func (s story) tell(ctx context.Context) error {
 	}
 
 	fmt.Print("\n4. Drill. Ask what losing each zone, and then each node, would do. No node is touched.\n\n")
-	return s.drill(ctx)
+	if err := s.drill(ctx); err != nil {
+		return err
+	}
+	return s.tellOfPools(ctx)
 }
 
 func (s story) drill(ctx context.Context) error {

@@ -2,7 +2,6 @@ package pools_test
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -119,10 +118,15 @@ func everyNode() []*corev1.Node {
 }
 
 // canRun asks Kubernetes' own code. A kubelet checks what a pod selects, but not these taints.
-func canRun(pod *corev1.Pod, node *corev1.Node) bool {
-	selects, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node)
-	_, repelled := helpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, nil, false)
-	return selects && (!repelled || pod.Spec.NodeName != "")
+func canRun(pod *corev1.Pod) func(*corev1.Node) bool {
+	affinity := nodeaffinity.GetRequiredNodeAffinity(pod)
+	return func(node *corev1.Node) bool {
+		if selects, _ := affinity.Match(node); !selects || pod.Spec.NodeName != "" {
+			return selects
+		}
+		_, repelled := helpers.FindMatchingUntoleratedTaint(logr.Discard(), node.Spec.Taints, pod.Spec.Tolerations, nil, false)
+		return !repelled
+	}
 }
 
 func drawPod(t *rapid.T) *corev1.Pod {
@@ -188,7 +192,8 @@ func TestBerthAndThePolicyAgree(t *testing.T) {
 			return &corev1.Pod{Spec: stored.Spec.Template.Spec}, err
 		}
 		reaches := func(pod *corev1.Pod, closed bool) bool {
-			return slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return ns.closes(node) == closed && canRun(pod, node) })
+			fits := canRun(pod)
+			return slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return ns.closes(node) == closed && fits(node) })
 		}
 		text, _ := json.Marshal(pod)
 		t.Logf("%s", text)
@@ -223,14 +228,4 @@ func TestBerthAndThePolicyAgree(t *testing.T) {
 	})
 	t.Log(outcomes)
 	assert.Len(t, outcomes, 4)
-}
-
-// manyPools reserves pools that each have a label key of their own, which makes the longest fence.
-func manyPools(count int) string {
-	text := "pools:\n"
-	for i := range count {
-		text += fmt.Sprintf("  - {name: p%d, nodeLabel: example.com/pool-%[1]d=yes, taints: [example.com/pool-%[1]d:NoSchedule], reserved: true, "+
-			"allow: {namespaces: [a, b-*], namespaceSelector: {matchLabels: {team: t%[1]d}}}}\n", i)
-	}
-	return text
 }

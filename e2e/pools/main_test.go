@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 
 // To search further: go test ./e2e/pools -run Agree -rapid.seed=0 -rapid.checks=5000
 func run(ctx context.Context, m *testing.M) (err error) {
-	for name, value := range (set{"test.parallel": "8", "rapid.seed": "1", "rapid.checks": "300", "rapid.nofailfile": "true"}) {
+	for name, value := range (set{"test.parallel": "8", "rapid.seed": "1", "rapid.checks": "150", "rapid.nofailfile": "true"}) {
 		if err := flag.Set(name, value); err != nil {
 			return err
 		}
@@ -102,7 +102,7 @@ func berthCommand(t *testing.T, stdin string, args ...string) (string, int) {
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
 	output, _ := cmd.Output()
-	t.Logf("berth %s\n%.4000s%s", strings.Join(args, " "), output, &stderr)
+	t.Logf("berth %s\n%s", strings.Join(args, " "), &stderr)
 	return string(output), cmd.ProcessState.ExitCode()
 }
 

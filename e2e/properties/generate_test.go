@@ -226,6 +226,9 @@ func (g gen) ruleset() ruleset.Ruleset {
 	}
 	set := rulesetOf(append(upTo(g, 3, rule), rule())...)
 	set.Profiles = []ruleset.Profile{{Name: "open", Allow: &ruleset.Allow{}, Placement: g.placement()}}
+	if g.oneIn(3) {
+		g.addPools(&set)
+	}
 	return set
 }
 

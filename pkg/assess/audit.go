@@ -74,6 +74,9 @@ func runAudit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.P
 			return nil, err
 		}
 	}
+	if err := a.findTrespasses(ctx); err != nil {
+		return nil, err
+	}
 	// A group may span workloads. The one with a pod to move answers for it.
 	for _, b := range a.breaches {
 		f := cmp.Or(a.findingOf[b.move], b.foundIn)
@@ -127,6 +130,7 @@ func (a *auditor) audit(ctx context.Context, pod *simulate.Pod) error {
 	}
 	f, p := a.finding(intended.workloadOf(pod)), auditedPod{Pod: pod, today: today, intended: intended, diff: diff}
 	a.findingOf[pod], f.pods = f, append(f.pods, pod)
+	f.shutout = cmp.Or(f.shutout, today.shutout)
 	overruled := f.addOverruled(&p)
 	if pod.IsTemplate() {
 		// A template must be right for the nodes to come, too.
@@ -158,7 +162,7 @@ func (a *auditor) conclude(ctx context.Context) (err error) {
 	r.Workloads = len(a.findings)
 	for _, w := range slices.SortedFunc(maps.Keys(a.findings), Workload.Compare) {
 		f := a.findings[w]
-		if !a.isCalledFor(w.Namespace) {
+		if len(f.pods) > 0 && !a.isCalledFor(w.Namespace) {
 			r.Webhook.NotCalledFor = append(r.Webhook.NotCalledFor, w.Namespace)
 		}
 		if f.inPlace != nil {

@@ -107,6 +107,9 @@ func (c *comparison) compare(ctx context.Context, pod *simulate.Pod) (bool, erro
 	if !d.isEmpty() {
 		effect.Changes = addChange(effect.Changes, pod, d.Diff)
 	}
+	if was.refusal == "" && effect.Refused == "" {
+		effect.Refused = is.refusal
+	}
 	effect.warn(d.notices...)
 	return true, nil
 }
@@ -127,7 +130,9 @@ func differenceOf(was, is *decision) *difference {
 	// A rule that only has a new name is not lost.
 	if renamed := len(d.Removed) == 0 && len(is.enforced) >= len(was.enforced); !renamed {
 		for _, name := range was.enforced {
-			if !slices.Contains(is.enforced, name) {
+			if name == engine.FenceSource && !slices.Contains(is.enforced, name) {
+				d.notices = append(d.notices, engine.Notice{Reason: EnforcedRuleLost, Message: "reserved pools are closed to it today, and none would be"})
+			} else if !slices.Contains(is.enforced, name) {
 				d.notices = append(d.notices, engine.Notice{Reason: EnforcedRuleLost, Message: name + " is enforced on it today, and would not be"})
 			}
 		}

@@ -37,6 +37,9 @@ type decision struct {
 	presets                  []engine.PresetInForce
 	notices                  []engine.Notice
 	split                    *engine.Split
+	// refusal and shutout are set if a reserved pool leaves the pod no node.
+	refusal string
+	shutout *engine.Shutout
 	// diff is worked out by the first that needs it.
 	diff *Diff
 }
@@ -94,6 +97,7 @@ func preview(ctx context.Context, policy *engine.Policy, input *engine.Input) (*
 		owner: from.Owner, managed: from.Managed, group: from.Labels().Get(engine.GroupKey), after: slices.Clone(after), changed: !before.Same(after),
 		rules: slices.Clone(from.Rules), overridden: from.Overridden(), presets: slices.Clone(from.Presets), notices: from.Notices,
 		app: from.Recognised(), peers: from.Peers(), overrulings: from.Overrulings(), split: from.Split,
+		refusal: from.Refusal, shutout: from.Shutout,
 	}
 	made.written = writtenConstraints(from, made)
 	for _, source := range from.Sources() {

@@ -14,7 +14,8 @@ type Finding struct {
 	// Unchecked says why the object cannot be read.
 	Unchecked string `json:"unchecked,omitempty"`
 	// Pending holds the pods that Berth's fields keep off every node.
-	Pending *Shortfall `json:"pending,omitempty"`
+	Pending       *Shortfall `json:"pending,omitempty"`
+	OnClosedNodes []Trespass `json:"onClosedNodes,omitempty"`
 	// Missed holds the pods that Berth never placed: they were made while it was
 	// down, or before any rule for them. Outdated holds those that it placed otherwise.
 	Missed   []Change `json:"missed"`
@@ -36,6 +37,8 @@ type Finding struct {
 	pods, misplaced []*simulate.Pod
 	// inPlace is no fault.
 	inPlace []Change
+	// shutout is set if a new pod would have only closed nodes.
+	shutout *engine.Shutout
 	// stranded counts the pods that would find no node if they were made again.
 	stranded int
 }
@@ -55,7 +58,7 @@ type Overruled struct {
 }
 
 func (f *Finding) hasFault() bool {
-	return f.Unchecked != "" || f.Pending != nil || len(f.Missed)+len(f.Outdated)+len(f.Relabelled)+len(f.Held)+len(f.Unmet)+len(f.Overruled)+len(f.Breaches) > 0
+	return f.Unchecked != "" || f.Pending != nil || f.OnClosedNodes != nil || len(f.Missed)+len(f.Outdated)+len(f.Relabelled)+len(f.Held)+len(f.Unmet)+len(f.Overruled)+len(f.Breaches) > 0
 }
 
 // toReplace returns the pods whose replacement would mend something.

@@ -20,6 +20,10 @@ type PlanReport struct {
 	AtRisk   int `json:"atRisk"`
 	// Held counts the workloads with a pod that its volume keeps from where the new rules would send it.
 	Held int `json:"heldByVolume"`
+	// OnClosedNodes run on nodes that a reserved pool would close to them, and Leaving are the DaemonSets among those.
+	OnClosedNodes int `json:"onClosedNodes"`
+	Leaving       int `json:"leaving"`
+	Refused       int `json:"refused"`
 	// Warnings counts the effects' notices.
 	Warnings int `json:"warnings"`
 	// Effects holds the workloads that change, or of which there is something to say.
@@ -31,7 +35,7 @@ type PlanReport struct {
 
 // Fails reports whether the rules bring new trouble. If strict, a warning or a risk is trouble too.
 func (r *PlanReport) Fails(strict bool) bool {
-	return r.Stranded+r.Stalled > 0 || strict && r.AtRisk+r.Warnings > 0
+	return r.Stranded+r.Stalled+r.Leaving+r.Refused > 0 || strict && r.OnClosedNodes+r.AtRisk+r.Warnings > 0
 }
 
 // Effect is what would happen to one workload.
@@ -49,7 +53,10 @@ type Effect struct {
 	// Stalled is set if a rolling update should be expected to find no node for a new pod beside the old ones.
 	Stalled *Stranding `json:"stalled,omitempty"`
 	// NeedsRoom holds the pods that would wait for an autoscaler.
-	NeedsRoom *Shortfall `json:"needsRoom,omitempty"`
+	NeedsRoom     *Shortfall `json:"needsRoom,omitempty"`
+	OnClosedNodes []Trespass `json:"onClosedNodes,omitempty"`
+	// Refused says why its new pods would not be admitted, if today they would.
+	Refused string `json:"refused,omitempty"`
 }
 
 // Shortfall is some of a workload's pods, and what keeps the first of them off the nodes.
@@ -100,6 +107,9 @@ func Plan(ctx context.Context, snapshot *simulate.Snapshot, today, proposed *eng
 	if err != nil {
 		return nil, err
 	}
+	if err := c.findTrespasses(ctx, snapshot); err != nil {
+		return nil, err
+	}
 	if err := c.addForecasts(ctx); err != nil {
 		return nil, err
 	}
@@ -120,6 +130,7 @@ func (r *PlanReport) add(e *Effect) {
 	if slices.ContainsFunc(e.Notices, func(n engine.Notice) bool { return n.Reason == engine.VolumeConflict }) {
 		r.Held++
 	}
+	r.countClosed(e)
 	switch {
 	case e.Stranded != nil && !e.Stranded.Anyway:
 		r.Stranded++
@@ -128,7 +139,7 @@ func (r *PlanReport) add(e *Effect) {
 	case e.AtRisk != nil && !e.AtRisk.Anyway:
 		r.AtRisk++
 	}
-	if len(e.Changes)+len(e.Notices) > 0 || e.Stranded != nil || e.Stalled != nil || e.AtRisk != nil || e.NeedsRoom != nil {
+	if len(e.Changes)+len(e.Notices)+len(e.OnClosedNodes)+len(e.Refused) > 0 || e.Stranded != nil || e.Stalled != nil || e.AtRisk != nil || e.NeedsRoom != nil {
 		r.Effects = append(r.Effects, e)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/simulate"
@@ -44,6 +45,8 @@ const (
 	ReplaceField
 	// Untie is for a source that gives way to a class, or to the namespace's node selector.
 	Untie
+	// AdmitOrMove is for pods on closed nodes, which a replacement would not take elsewhere.
+	AdmitOrMove
 	// Simplify is for an object that cannot be read.
 	Simplify
 )
@@ -65,6 +68,8 @@ type Remedy struct {
 	Overruled      *Overruled
 	// Capacity is what Rebalance must assume.
 	Capacity simulate.Capacity
+	Trespass *Trespass
+	Shutout  *engine.Shutout
 }
 
 // tryReplacements makes pods again as a plan does, so that no remedy takes a workload down.
@@ -100,6 +105,8 @@ func (a *auditor) remedy(ctx context.Context, f *Finding) (Remedy, error) {
 	switch {
 	case f.Unchecked != "":
 		r.Action = Simplify
+	case f.staysOnClosedNodes():
+		r.Action, r.Trespass, r.Shutout = AdmitOrMove, &f.OnClosedNodes[0], f.shutout
 	case f.Overruled != nil && f.Overruled[0].Tie != "":
 		r.Action, r.Overruled = Untie, &f.Overruled[0]
 	case f.Overruled != nil:

@@ -58,6 +58,8 @@ func (r Remedy) sentence() string {
 	switch r.Action {
 	case Migrate:
 		return "stop and start the virtual machine, or migrate it; evicting " + r.Pod + " could shut it down"
+	case AdmitOrMove:
+		return r.admitOrMove()
 	case AwaitNextRun:
 		return "none is needed for later runs, whose pods get today's rules"
 	case MendFirst:

@@ -63,6 +63,9 @@ func (p page) finding(f *assess.Finding) {
 	if f.Unchecked != "" {
 		p.line(1, p.red, "Not checked: %s", f.Unchecked)
 	}
+	for i := range f.OnClosedNodes {
+		p.trespass(&f.OnClosedNodes[i], p.red, "Runs on nodes that are closed to it")
+	}
 	if s := f.Pending; s != nil {
 		p.line(1, p.red, "Pending on Berth's fields: %s", allPods(s.Pods))
 		p.obstacles(2, s.Obstacles)

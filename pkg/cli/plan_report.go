@@ -21,6 +21,7 @@ func (p page) plan(report planReport, scope string, strict bool) error {
 		colour = p.yellow
 	}
 	p.line(0, colour, "Of %s %s, %d would change and %d would be stranded.", counted(report.Workloads, "workload"), scope, report.Changed, report.Stranded)
+	p.closedSummary(report.PlanReport, colour)
 	if report.Stalled > 0 {
 		p.line(0, colour, "%s would have no room to surge.", counted(report.Stalled, "Deployment"))
 	}
@@ -47,6 +48,7 @@ func (p page) effect(e *assess.Effect) {
 		p.line(1, nil, "Changes for %s:", podList(c.Pods, fewNames))
 		p.diff(2, c.Diff)
 	}
+	p.closedEffect(e)
 	for _, notice := range e.Notices {
 		if notice.Reason == assess.StalledRollout {
 			p.line(1, p.red, "%s: %s:", stallHeading(e.Stalled), notice.Message)

@@ -41,7 +41,7 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 		defer c.file.Close()
 	}
 	f := newFacts(c, mode, nil)
-	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
+	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace, Excludes: mode.Excludes}
 	if err := c.listObjects(ctx, scan, s, f.workloads); err != nil {
 		return nil, err
 	}

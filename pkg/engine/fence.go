@@ -66,6 +66,9 @@ func (s *sources) addFence(pod *pod, notices *Notices) {
 
 func (s *sources) fenced() bool { return s.ranked[len(s.ranked)-1].tier == merge.Fence }
 
+// fenceAlone reports whether the sources would be silent but for the fence.
+func (s *sources) fenceAlone() bool { return len(s.ranked) == 2 && s.fenced() && s.dryRuns == nil }
+
 // findShutout returns nil unless the fence leaves the pod no node.
 func (r *resolver) findShutout() *Shutout {
 	shutout := func(cause ShutoutCause, name string, node kube.Labels) *Shutout {
@@ -149,6 +152,9 @@ func (r *resolver) namedClosedNode() *kube.Node {
 
 // reportFence tells what the fence did. It reports whether that leaves the pod no node.
 func (r *resolver) reportFence() bool {
+	if r.pod.app.LeaveAlone() && r.merge.Fenced() {
+		r.notices.addGuard(ReservedPool, "its operator may replace a fenced pod again and again; give it a node selector that rules out the reserved pools")
+	}
 	if r.shutout = r.findShutout(); r.shutout != nil && !r.refusesShutout(r.pod) {
 		r.notices.addGuard(ReservedPool, "no node is open to the pod: %s", r.shutout)
 	}

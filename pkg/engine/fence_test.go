@@ -42,7 +42,11 @@ func TestFences(t *testing.T) {
 			ruleset: reservedGPU, spec: nodeTerms("", in("pool", "db"), in("pool", "db, gpu")),
 			want: nodeTerms("", in("pool", "db"), in("pool", "db, gpu")+","+offGPU),
 		},
-		"a selector may say it all":      {ruleset: reservedGPU + "rules: [{name: a, pool: general}]", want: "nodeSelector: {pool: general}"},
+		"a selector may say it all":                     {ruleset: reservedGPU + "rules: [{name: a, pool: general}]", want: "nodeSelector: {pool: general}"},
+		"then a pod with no other source is left alone": {ruleset: reservedGPU, spec: "nodeSelector: {pool: db}", untouched: true},
+		"a pod that its operator compares is fenced too": {
+			ruleset: reservedGPU, metadata: "labels: {opensearch.org/opensearch-cluster: a}", want: nodeTerms(offGPU), notices: []string{"ReservedPool: its operator may replace"},
+		},
 		"a tenant may use its own nodes": {ruleset: reservedTenant, cluster: inRed, want: nodeTerms(noOwner, in("owner", "red"))},
 		"others may use none":            {ruleset: reservedTenant, want: nodeTerms(noOwner)},
 		"a tenant's term keeps the way that it can take": {

@@ -41,10 +41,8 @@ func compilePools(rulesets []ruleset.Ruleset) (*pools, error) {
 // Pools returns all the pools, which must not be changed.
 func (p *Policy) Pools() []*ruleset.Pool { return p.pools.all }
 
-// ClosingPool returns the reserved pool that closes a node to a namespace, or nil.
-func (p *Policy) ClosingPool(node *kube.Node, namespace *Namespace) *reserve.Pool {
-	return p.pools.reserved.Closing(node.Labels, namespace.labels)
-}
+// Reserved returns the pools that are closed to some namespace.
+func (p *Policy) Reserved() reserve.Pools { return p.pools.reserved }
 
 // poolItems returns what a pool stands for on the nodes whose label has a value.
 func poolItems(pool *ruleset.Pool, value string) scheduling.Items {

@@ -25,6 +25,8 @@ type Snapshot struct {
 	Nodes     []Node
 	// Namespaces holds the labels of each.
 	Namespaces map[string]kube.Labels
+	// Excludes, if set, tells the namespaces that never take part, and to which no pool is closed.
+	Excludes func(namespace string) bool
 	// Pods leaves out those that have finished. Templates has one for each workload in scope.
 	Pods, Templates []*Pod
 	Webhook         Webhook

@@ -145,7 +145,7 @@ func (n *Nodes) fitOf(items scheduling.Items) *fit {
 		case scheduling.Tolerations:
 			question = appendTexts(question, string(it.Toleration.Operator), it.Toleration.Key, it.Toleration.Value, string(it.Toleration.Effect))
 		case scheduling.NodeRequired:
-			question = appendTexts(question, it.JSON)
+			question = append(it.AppendIdentity(question), 0)
 		}
 		if len(question) > maxQuestion {
 			return nil

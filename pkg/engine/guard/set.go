@@ -70,7 +70,7 @@ type memo[V any] struct {
 
 // These bound a memo's memory, since a tenant writes the questions. One that is
 // full starts afresh.
-const maxAnswers, maxAsked = 1024, 1 << 20
+const maxAnswers, maxAsked = 4096, 2 << 20
 
 func (m *memo[V]) get(question []byte, work func() V) V {
 	m.mu.RLock()

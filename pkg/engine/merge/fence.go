@@ -71,6 +71,9 @@ func (m *Merge) raiseFence() {
 	}
 }
 
+// Fenced reports whether the fence had anything to add.
+func (m *Merge) Fenced() bool { return m.fence != nil && !slices.Equal(m.terms, m.Fencing.Unfenced) }
+
 // FenceEntries returns the fence as it stands beside the node selector. It is
 // not among Entries, since it has no fate but to be kept.
 func (m *Merge) FenceEntries() (entries []Entry) {
@@ -79,7 +82,7 @@ func (m *Merge) FenceEntries() (entries []Entry) {
 	}
 	fate := Kept
 	terms, _ := m.fence.Narrow(scheduling.Selection{Selector: m.held})
-	if slices.Equal(m.terms, m.Fencing.Unfenced) {
+	if !m.Fenced() {
 		terms, fate = m.fence.Terms(), Duplicate
 	}
 	for _, t := range terms {

@@ -74,10 +74,12 @@ func shareKeys(items Items, positions []int, others Items) bool {
 	// Among many, digests cost less than comparing each with each.
 	return len(others) > 8 || slices.ContainsFunc(positions, func(i int) bool {
 		return slices.ContainsFunc(others, func(other Item) bool {
-			return items[i].Pair == other.Pair && items[i].Toleration == other.Toleration && items[i].TopologyKey == other.TopologyKey && items[i].Hard == other.Hard
+			return sameSize(items[i].Term, other.Term) && items[i].Pair == other.Pair && items[i].Toleration == other.Toleration && items[i].TopologyKey == other.TopologyKey && items[i].Hard == other.Hard
 		})
 	})
 }
+
+func sameSize(a, b *Term) bool { return a == nil || len(a.Requirements) == len(b.Requirements) }
 
 // Lists returns those that change.
 func (c *Change) Lists() Lists {

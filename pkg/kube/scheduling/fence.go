@@ -1,8 +1,10 @@
 package scheduling
 
 import (
+	"math/bits"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -40,14 +42,28 @@ func (b *Bar) impliedBy(t *Term) bool {
 	return false
 }
 
-// Fence is the nodes that a pod must be kept off, whatever it tolerates. It never changes.
+// Fence is the nodes that a pod must be kept off, whatever it tolerates. Goroutines may share it.
 type Fence struct {
 	// bars has each key once, in order.
 	bars  []Bar
 	terms Terms
+	// recent holds the last few terms that were narrowed, since replicas bring the same.
+	recent [4]atomic.Pointer[narrowing]
+	next   atomic.Uint32
 }
 
-// NewFence takes bars with distinct keys. It returns nil for none.
+// narrowing is what a term became. It points into no request.
+type narrowing struct {
+	term string
+	// pinned has a bit for each bar that the selector implied.
+	pinned uint64
+	terms  Terms
+}
+
+// maxRemembered bounds a narrowing's JSON.
+const maxRemembered = 4 << 10
+
+// NewFence takes at most 64 bars, with distinct keys. It returns nil for none.
 func NewFence(bars []Bar) *Fence {
 	if len(bars) == 0 {
 		return nil
@@ -63,7 +79,7 @@ func NewFence(bars []Bar) *Fence {
 			b.ways = []Requirement{NewRequirement(b.Key, corev1.NodeSelectorOpDoesNotExist), NewRequirement(b.Key, corev1.NodeSelectorOpIn, b.Values...)}
 		}
 	}
-	f.terms = f.appendNarrowed(nil, nil, &Term{})
+	f.terms = f.narrow(0, anyNode[0])
 	return f
 }
 
@@ -91,18 +107,28 @@ func (f *Fence) Touches(it *Item) bool {
 	if it.List == NodeSelector {
 		return f.Closes(it.Pair)
 	}
-	return it.List == NodeRequired && slices.ContainsFunc(it.Term.Requirements, func(r Requirement) bool { return f.Bars(r.Key) })
+	return it.List == NodeRequired && slices.ContainsFunc(it.Term.Requirements, func(r Requirement) bool {
+		return f.Bars(r.Key) && !f.barOn(r.Key.Name).impliedBy(it.Term)
+	})
 }
 
 // Narrow returns the terms that a selection needs to stay off the closed nodes:
 // its own, each with what neither it nor the selector implies. It returns false
 // if that is over the limits of And.
 func (f *Fence) Narrow(s Selection) (Terms, bool) {
-	if s.Terms == nil {
-		if terms := f.appendNarrowed(nil, s.Selector, &Term{}); !terms[0].Empty() {
-			return terms, true
+	var pinned uint64
+	for i := range f.bars {
+		if value, found := s.Selector.Lookup(f.bars[i].Key); found && !f.bars[i].closes(value) {
+			pinned |= 1 << i
 		}
-		return nil, true
+	}
+	switch {
+	case bits.OnesCount64(pinned) == len(f.bars):
+		return s.Terms, true
+	case s.Terms == nil:
+		return f.recall(pinned, anyNode[0]), true
+	case len(s.Terms) == 1 && len(s.Terms[0].Requirements) > 0 && sizeOf(s.Terms) < maxRemembered:
+		return f.recall(pinned, s.Terms[0]), true
 	}
 	narrowed, room := make(Terms, 0, len(s.Terms)), sizeOf(s.Terms)+maxGrowth
 	for _, t := range s.Terms {
@@ -111,7 +137,7 @@ func (f *Fence) Narrow(s Selection) (Terms, bool) {
 		if len(t.Requirements) == 0 {
 			narrowed = append(narrowed, t)
 		} else {
-			narrowed = f.appendNarrowed(narrowed, s.Selector, t)
+			narrowed = append(narrowed, f.narrow(pinned, t)...)
 		}
 		if room -= sizeOf(narrowed[start:]); room < 0 || len(narrowed) > max(MaxTerms, len(s.Terms)) {
 			return nil, false
@@ -120,20 +146,46 @@ func (f *Fence) Narrow(s Selection) (Terms, bool) {
 	return narrowed, true
 }
 
-// appendNarrowed appends what one term becomes. It stays one unless a bar has two ways.
-func (f *Fence) appendNarrowed(terms Terms, selector kube.Labels, t *Term) Terms {
-	start := len(terms)
-	terms = append(terms, t)
+// recall is narrow, with the terms ready to be written.
+func (f *Fence) recall(pinned uint64, t *Term) Terms {
+	var text []byte
+	if !t.Empty() {
+		text = t.Item().JSON
+	}
+	for i := range f.recent {
+		if known := f.recent[i].Load(); known != nil && known.pinned == pinned && known.term == string(text) {
+			return known.terms
+		}
+	}
+	terms := f.narrow(pinned, t)
+	if terms[0] == t || sizeOf(terms) > maxRemembered {
+		return terms
+	}
+	for i, narrowed := range terms {
+		item := narrowed.Item()
+		detached, err := readTerm(item.AppendCanonical(nil))
+		if err != nil {
+			return terms
+		}
+		detached.digest, terms[i] = new(item.Digest()), detached
+	}
+	f.recent[f.next.Add(1)%uint32(len(f.recent))].Store(&narrowing{string(text), pinned, terms})
+	return terms
+}
+
+// narrow returns what one term becomes. It stays one unless a bar has two ways.
+func (f *Fence) narrow(pinned uint64, t *Term) Terms {
+	terms := Terms{t}
 	for i := range f.bars {
 		b := &f.bars[i]
-		if value, pinned := selector.Lookup(b.Key); pinned && !b.closes(value) || b.impliedBy(t) {
+		if pinned&(1<<i) != 0 || b.impliedBy(t) {
 			continue
 		}
-		if terms[start] == t {
-			terms[start] = t.withRoomFor(len(f.bars) - i)
+		if terms[0] == t {
+			terms[0] = t.withRoomFor(len(f.bars) - i)
 		}
 		ways := b.waysFor(t)
-		for _, narrowed := range terms[start:] {
+		for _, narrowed := range terms {
 			for _, way := range ways[1:] {
 				other := narrowed.withRoomFor(len(f.bars) - i)
 				other.Requirements = append(other.Requirements, way)

@@ -84,12 +84,23 @@ type Digest [16]byte
 
 // Digest returns the first bytes of the SHA-256 of the item's canonical JSON.
 func (it *Item) Digest() Digest {
+	if it.Term != nil && it.Term.digest != nil {
+		return *it.Term.digest
+	}
 	text := it.JSON
 	if !it.Canonical || it.List == NodeSelector {
 		text = it.AppendCanonical(make([]byte, 0, 512))
 	}
 	sum := sha256.Sum256(text)
 	return Digest(sum[:len(Digest{})])
+}
+
+// AppendIdentity appends a term's JSON, or its digest if that is known already.
+func (it *Item) AppendIdentity(b []byte) []byte {
+	if it.Term.digest != nil {
+		return append(append(b, '#'), it.Term.digest[:]...)
+	}
+	return append(b, it.JSON...)
 }
 
 // Digests is a multiset.

@@ -73,6 +73,8 @@ type Term struct {
 	unknown []byte
 	// json is nil for a term that we derived.
 	json []byte
+	// digest is set for a term that many pods get. Its json is then canonical.
+	digest *Digest
 }
 
 // TermOf compiles a term.
@@ -121,7 +123,7 @@ func readRequirement(r *rawjson.Reader, field bool) Requirement {
 // Item returns the term as an item of NodeRequired.
 func (t *Term) Item() Item {
 	if t.json != nil {
-		return Item{List: NodeRequired, JSON: t.json, Term: t}
+		return Item{List: NodeRequired, JSON: t.json, Term: t, Canonical: t.digest != nil}
 	}
 	b := t.appendRequirements([]byte{'{'}, "matchExpressions", false)
 	b = t.appendRequirements(b, "matchFields", true)
