@@ -53,7 +53,9 @@ func (b bookkeeping) patch(d *Decision, labels []kube.Label) {
 
 // bookkeepingOf records the way from the pod's own fields, not from our last output.
 func bookkeepingOf(pod *pod, s *sources, own, after scheduling.Items, notices *Notices) bookkeeping {
-	if s.silent() || s.fenceAlone() && own.Same(after) {
+	// A fence that adds nothing leaves no mark, unless it is a rendered one that now counts as the pod's own.
+	rendered := pod.purpose == Render && pod.Annotations.Has(AppliedAnnotation)
+	if s.silent() || s.fenceAlone() && !rendered && own.Same(after) {
 		return bookkeeping{}
 	}
 	b := bookkeeping{applied: s.applied(), dryRun: strings.Join(s.dryRuns, ","), slot: s.split.slotText()}
