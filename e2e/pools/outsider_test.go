@@ -244,4 +244,3 @@ func TestThePolicyHoldsWithoutBerth(t *testing.T) {
 	_, err = kubernetes.NewForConfigOrDie(kubelet).CoreV1().Pods(outsider).Create(t.Context(), mirror, dryRun)
 	assert.NoError(t, err)
 }
-

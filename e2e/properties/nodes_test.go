@@ -111,6 +111,7 @@ func TestMergedNodeAffinityAcceptsTheNodesThatAllSidesAccept(t *testing.T) {
 func TestNothingThatATenantWritesLiftsAnEnforcedRule(t *testing.T) {
 	check(t, func(g gen) {
 		enforced, set := g.nodeConstraint(), g.ruleset()
+		set.Pools = nil // A fence is stronger still.
 		set.Rules = append(set.Rules, ruleset.Rule{
 			Name: "enforced", Enforce: true, Priority: 2, Placement: ruleset.Placement{NodeSelector: enforced.NodeSelector, Affinity: enforced.Affinity},
 		})
