@@ -104,6 +104,7 @@ func TestOnlyNewTroubleFailsAPlan(t *testing.T) {
 		"its own selector fits nothing":       {spec: harmful, pods: "_", proposed: harmless, anyway: true},
 		"its own term leaves one over":        {spec: ownApart, pods: "a1 b1 _", proposed: harmless, anyway: true},
 		"the rules leave one more over":       {spec: ownApart, pods: "a1 b1 _", proposed: "nodeSelector: {zone: a}, enforce: true"},
+		"old pods repel it after a rollback":  {pods: "a1 b1 _", admitted: "topologyPolicy: onePerNode", today: "topologyPolicy: onePerNode", anyway: true},
 		"today's rule already strands it":     {pods: "_", admitted: harmful, today: harmful, proposed: harmful, anyway: true},
 		"it runs, but predates today's rule":  {pods: "a1", today: harmful, proposed: harmful, anyway: true},
 		"the rule that rescued it is removed": {spec: harmful, pods: "a1", admitted: "replace: [nodeSelector]", today: "replace: [nodeSelector]"},

@@ -38,6 +38,8 @@ type progress struct {
 	// surge is the pod that waits while the one that it replaces still runs.
 	surge   *Replacement
 	stalled bool
+	// begun is set once it has come to an old pod that has a node.
+	begun bool
 	// stranded is set towards the end, and obstacles with it if they are wanted.
 	stranded   []*Pod
 	obstacles  *Obstacles
@@ -166,9 +168,10 @@ func (c *Cluster) isSkewed(r *Replacement) bool {
 	})
 }
 
+// unbound leaves out the pods that still run, if only those that had no node before hold the rollout up.
 func (p *progress) unbound() (pods []*Pod) {
 	for _, r := range p.Replacements {
-		if r.node == noNode {
+		if r.node == noNode && (p.begun || r.old == nil || r.old.node == noNode) {
 			pods = append(pods, r.Pod)
 		}
 	}
@@ -195,7 +198,7 @@ func (t *trial) step(p *progress, pods int) {
 		}
 		t.start(p, r)
 	}
-	p.todo = p.todo[pods:]
+	p.todo, p.begun = p.todo[pods:], p.begun || pods > 0
 }
 
 func (t *trial) start(p *progress, r *Replacement) {
