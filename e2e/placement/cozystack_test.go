@@ -2,20 +2,15 @@ package placement_test
 
 import (
 	"context"
-	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -199,32 +194,7 @@ func (s scenario) registerLineageWebhook(name string, labels set) {
 	for key, value := range labels {
 		operations = append(operations, fmt.Sprintf(`{"op":"add","path":"/metadata/labels/%s","value":%q}`, strings.ReplaceAll(key, "/", "~1"), value))
 	}
-	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if !assert.NoError(s, json.NewDecoder(r.Body).Decode(&review)) {
-			return
-		}
-		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: true,
-			PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte("[" + strings.Join(operations, ",") + "]"),
-		}
-		assert.NoError(s, json.NewEncoder(w).Encode(review))
-	}))
-	s.Cleanup(hook.Close)
-
-	bundle := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw})
-	s.apply(fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata: {name: %s}
-webhooks:
-  - name: lineage.example.com
-    clientConfig: {url: %q, caBundle: %s}
-    rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}
-    admissionReviewVersions: [v1]
-    timeoutSeconds: 30
-    sideEffects: None`, name, hook.URL, base64.StdEncoding.EncodeToString(bundle)))
+	s.registerWebhook(name, func(*corev1.Pod) []string { return operations })
 	s.eventually(func(context.Context) error {
 		if len(s.admit(newPod("probe", "probe", nil)).Labels) == 1 {
 			return errors.New("the lineage webhook is not called yet")

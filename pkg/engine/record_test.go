@@ -59,6 +59,23 @@ func TestWhatTheOwnerDeletedStaysDeleted(t *testing.T) {
 	decode[placed](t, patched).assertScheduling(t, `tolerations: [{key: new}]`)
 }
 
+func TestTolerationsThatAreAppliedAgainAreNotPutBackToo(t *testing.T) {
+	const own = `tolerations: [{key: a, operator: Exists}, {key: a, value: b}, {key: a, value: b}]`
+	_, patched := admit(t, compile(t, `rules: [{name: a, tolerations: [{key: a, operator: Exists}, {key: a, value: b}]}]`), cluster{}, "", (&podCase{spec: own}).pod(t))
+	again := podCase{spec: own, metadata: withRecord(decode[placed](t, patched).Metadata.Annotations[engine.RecordAnnotation])}
+	_, patched = admit(t, compile(t, ""), cluster{}, "", again.pod(t))
+	decode[placed](t, patched).assertScheduling(t, own)
+}
+
+func TestATolerationThatARuleCoveredIsPutBack(t *testing.T) {
+	const own = `tolerations: [{key: a, value: b, effect: NoSchedule}]`
+	const rule = `rules: [{name: a, match: {}, tolerations: [{key: a, operator: Exists}]}]`
+	_, patched := admit(t, compile(t, rule), cluster{}, "", (&podCase{spec: own}).pod(t))
+	decode[placed](t, patched).assertScheduling(t, `tolerations: [{key: a, operator: Exists}]`)
+	_, patched = admit(t, compile(t, strings.Replace(rule, "match: {}", "match: {role: other}", 1)), cluster{}, "", patched)
+	decode[placed](t, patched).assertScheduling(t, own)
+}
+
 func TestRecordIsUntrusted(t *testing.T) {
 	const rule = `rules: [{name: a, match: {}, nodeSelector: {pool: web}}]`
 	const placedByRule = `nodeSelector: {pool: web}`
@@ -71,6 +88,9 @@ func TestRecordIsUntrusted(t *testing.T) {
 		"what nothing vouches for stays, and gets no contradiction beside it": {
 			metadata: withRecord(recordV1), spec: `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]`,
 			want: `nodeSelector: {pool: pooler}, tolerations: [{key: pooler}]`,
+		},
+		"a toleration that no source could have removed is not put back": {
+			metadata: withRecord(`{"v":1,"tolerations":{"left":"AAAAAAAAAAAAAAAAAAAAAA","removed":[{"operator":"Exists"}]}}`),
 		},
 		"a value that was changed since stays": {
 			metadata: withRecord(recordV1), spec: `nodeSelector: {pool: mine}`, want: `nodeSelector: {pool: mine}`,

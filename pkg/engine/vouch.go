@@ -94,6 +94,8 @@ type claim struct {
 	text string
 	// pool stands for what a pool means in each namespace.
 	pool *ruleset.Pool
+	// replace is set for the discarding of a pod's tolerations.
+	replace bool
 }
 
 func requirementClaim(r *scheduling.Requirement) claim {
@@ -125,6 +127,13 @@ func eachClaim(items scheduling.Items, visit func(claim)) {
 	}
 }
 
+func (p *placement) eachClaim(visit func(claim)) {
+	eachClaim(p.items, visit)
+	if p.replace.Has(scheduling.Tolerations) {
+		visit(claim{replace: true})
+	}
+}
+
 // indexClaims finds the rules that write each thing.
 func (p *Policy) indexClaims() map[claim][]*rule {
 	index := map[claim][]*rule{}
@@ -133,7 +142,7 @@ func (p *Policy) indexClaims() map[claim][]*rule {
 			continue
 		}
 		add := func(c claim) { index[c] = append(index[c], r) }
-		eachClaim(r.items, add)
+		r.eachClaim(add)
 		for _, share := range r.poolsNamed() {
 			switch pool := p.pools.byName[share.Pool]; {
 			case pool == nil:
@@ -159,6 +168,8 @@ type voucher struct {
 	access  *access
 	// items are the pod's.
 	items scheduling.Items
+	// tolerated holds the tolerations among them, with no seconds.
+	tolerated map[scheduling.Toleration]bool
 	// asked holds the claims of the admin's sources among the ranked.
 	asked map[claim]bool
 }
@@ -167,12 +178,40 @@ func (v *voucher) Item(item *scheduling.Item) bool { return v.vouches(itemClaim(
 
 func (v *voucher) Requirement(r *scheduling.Requirement) bool { return v.vouches(requirementClaim(r)) }
 
+// Removal keeps a record from giving a pod a toleration that another webhook took
+// away. Short of a replace, Berth removes one only for another that does its job.
+func (v *voucher) Removal(removed *scheduling.Toleration) bool {
+	if v.vouches(claim{replace: true}) {
+		return true
+	}
+	if v.tolerated == nil {
+		v.tolerated = map[scheduling.Toleration]bool{}
+		for _, item := range v.items.In(scheduling.Tolerations) {
+			item.Toleration.Seconds = 0
+			v.tolerated[item.Toleration] = true
+		}
+	}
+	covering := []scheduling.Toleration{
+		{Key: removed.Key, Operator: removed.Operator, Value: removed.Value},
+		{Key: removed.Key, Operator: corev1.TolerationOpExists},
+		{Operator: corev1.TolerationOpExists},
+	}
+	if removed.DelaysEviction() {
+		covering = append(covering, scheduling.Toleration{Key: removed.Key, Operator: corev1.TolerationOpEqual})
+	}
+	return slices.ContainsFunc(covering, func(ofAnyEffect scheduling.Toleration) bool {
+		ofItsEffect := ofAnyEffect
+		ofItsEffect.Effect = removed.Effect
+		return v.tolerated[ofAnyEffect] || v.tolerated[ofItsEffect]
+	})
+}
+
 func (v *voucher) vouches(c claim) bool {
 	if v.asked == nil {
 		v.asked = map[claim]bool{}
 		for _, s := range v.ranked {
 			if s.tier != merge.Setting {
-				eachClaim(s.items, func(c claim) { v.asked[c] = true })
+				s.eachClaim(func(c claim) { v.asked[c] = true })
 			}
 		}
 		v.askForPools()

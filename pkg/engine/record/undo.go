@@ -11,6 +11,8 @@ type Voucher interface {
 	// Item takes a pair, a toleration or a preferred node term.
 	Item(*scheduling.Item) bool
 	Requirement(*scheduling.Requirement) bool
+	// Removal says whether Berth could have taken a toleration off the pod.
+	Removal(*scheduling.Toleration) bool
 }
 
 // Undo returns the items as they were before the recorded change. Each list is
@@ -56,10 +58,10 @@ func (lr *listRecord) undo(items scheduling.Items, list scheduling.List, voucher
 		}
 	}
 	// If the list is not as we left it, its owner has written it anew.
-	asLeft := found == len(lr.added) && (found > 0 || digestOf(items) == lr.left)
+	asLeft := found == len(lr.added) && (found > 0 || lr.leaves(items))
 	switch {
 	case list != scheduling.NodeRequired:
-		return lr.restore(before, withdrawn, asLeft), found
+		return lr.restore(before, withdrawn, asLeft, voucher), found
 	case !asLeft && len(lr.removed) > 0:
 		// Our terms hold the owner's requirements too, so none can go alone.
 		return items, found
@@ -73,8 +75,16 @@ func (lr *listRecord) undo(items scheduling.Items, list scheduling.List, voucher
 	return append(before, restored...), found
 }
 
+// leaves reports whether these are the items that stayed where none was added.
+func (lr *listRecord) leaves(items scheduling.Items) bool {
+	// Two equal items cancel out of a digest, so it cannot tell that they are back.
+	back := len(lr.removed) > 1 && digestOf(lr.removed) == scheduling.Digest{} &&
+		slices.ContainsFunc(items, func(it scheduling.Item) bool { return it.Equal(&lr.removed[0]) })
+	return digestOf(items) == lr.left && !back
+}
+
 // restore gives back the removed items, but never a second for one slot.
-func (lr *listRecord) restore(before, withdrawn scheduling.Items, asLeft bool) scheduling.Items {
+func (lr *listRecord) restore(before, withdrawn scheduling.Items, asLeft bool, voucher Voucher) scheduling.Items {
 	if lr.removed == nil {
 		return before
 	}
@@ -86,6 +96,9 @@ func (lr *listRecord) restore(before, withdrawn scheduling.Items, asLeft bool) s
 		taken[slotOf(&before[i])] = true
 	}
 	for _, item := range lr.removed {
+		if item.List == scheduling.Tolerations && voucher != nil && !voucher.Removal(&item.Toleration) {
+			continue
+		}
 		at, pair := slotOf(&item), item.List == scheduling.NodeSelector
 		if (asLeft || pair && freed[at]) && (!taken[at] || !pair && item.List != scheduling.Spread) {
 			before, taken[at] = append(before, item), true
