@@ -5,8 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/engine/catalog"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -89,16 +90,17 @@ type DrillOptions struct {
 // Drill removes each outage's nodes and pods, and makes those pods again on the nodes that are left.
 // An outage costs what its own pods do, whatever the size of the cluster.
 func Drill(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy, outages []simulate.Outage, options DrillOptions) (*DrillReport, error) {
-	d := &drill{snapshot: withBerth(snapshot), policy: policy, places: options.AsIfInstalled || snapshot.Webhook.State != simulate.Unregistered}
+	d := &drill{snapshot: withBerth(snapshot), policy: policy, recogniser: newRecogniser(policy, snapshot.Facts)}
 	d.simulation = newSimulation(d.snapshot, options.Capacity)
-	if err := d.takeCensus(ctx); err != nil {
-		return nil, err
-	}
-	nodes := 0
+	nodes, atRisk := 0, sets.New[string]()
 	for _, outage := range outages {
 		nodes += len(outage.Nodes)
+		atRisk.Insert(outage.Nodes...)
 	}
 	d.trials = simulate.Trials(len(snapshot.Pods) * nodes / max(len(snapshot.Nodes), 1))
+	if err := d.takeCensus(ctx, atRisk, options.AsIfInstalled || snapshot.Webhook.State != simulate.Unregistered); err != nil {
+		return nil, err
+	}
 
 	report := &DrillReport{Pods: d.inScope, Losses: make([]*Loss, len(outages))}
 	for i := range outages {
@@ -124,11 +126,10 @@ func withBerth(snapshot *simulate.Snapshot) *simulate.Snapshot {
 
 type drill struct {
 	*simulation
-	snapshot *simulate.Snapshot
-	policy   *engine.Policy
-	// places is set if a webhook places the replacements.
-	places bool
-	trials int
+	snapshot   *simulate.Snapshot
+	policy     *engine.Policy
+	recogniser recogniser
+	trials     int
 
 	residents map[*simulate.Pod]*resident
 	inScope   int
@@ -145,7 +146,7 @@ func (d *drill) lose(ctx context.Context, outage *simulate.Outage) (*Loss, error
 			byWorkload[r.crew], casualties = c, append(casualties, c)
 		}
 		c.lost, c.Lost = append(c.lost, r), c.Lost+1
-		c.PrimaryLost = c.PrimaryLost || r.app.Primacy(r.Labels) == catalog.Primary
+		c.PrimaryLost = c.PrimaryLost || r.primary
 		lost.add(r)
 	}
 	if err := d.bringBack(ctx, outage, casualties); err != nil {
@@ -153,12 +154,14 @@ func (d *drill) lose(ctx context.Context, outage *simulate.Outage) (*Loss, error
 	}
 	casualties = slices.DeleteFunc(casualties, func(c *Casualty) bool { return !c.lost[0].crew.reported })
 	for _, c := range casualties {
-		for _, r := range c.lost {
-			if verdict := lost.verdictOn(r); verdict > c.Verdict {
-				c.Verdict, c.Prevention = verdict, d.prevention(r, verdict, lost, outage.TopologyKey)
-			}
+		worstOff := slices.MaxFunc(c.lost, func(a, b *resident) int { return cmp.Compare(lost.verdictOn(a), lost.verdictOn(b)) })
+		if c.Verdict, c.lost = lost.verdictOn(worstOff), nil; c.Verdict == Degraded {
+			continue
 		}
-		c.lost = nil
+		var err error
+		if c.Prevention, err = d.prevention(ctx, worstOff, lost, outage.TopologyKey); err != nil {
+			return nil, err
+		}
 	}
 	slices.SortFunc(casualties, func(a, b *Casualty) int {
 		return cmp.Or(cmp.Compare(b.Verdict, a.Verdict), b.CannotReturn-a.CannotReturn, trueFirst(a.PrimaryLost, b.PrimaryLost), a.Compare(b.Workload))

@@ -1,13 +1,13 @@
 package assess
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
-	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -75,13 +75,22 @@ func hindranceOf(obstacles *simulate.Obstacles) Hindrance {
 // admission is what happens to new pods during an outage.
 type admission struct {
 	unplaced, refused bool
-	// again is nil if the decisions for the whole cluster stand.
+	// again sees the nodes that are left. It is nil if the decisions for the whole cluster stand.
 	again *decider
+	// revised has the residents that it has decided on, each with its replacement for this outage.
+	revised map[*resident]*simulate.Replacement
+}
+
+func (a *admission) decide(ctx context.Context, pod *simulate.Pod) (*decision, error) {
+	if a.unplaced {
+		return asStored(pod), nil
+	}
+	return a.again.decide(ctx, pod)
 }
 
 // bringBack finds out who cannot return. If Berth has lost all its replicas, the others wait for one of those.
 func (d *drill) bringBack(ctx context.Context, outage *simulate.Outage, casualties []*Casualty) error {
-	a := admission{unplaced: !d.places, again: d.deciderWithout(outage.Nodes)}
+	a := &admission{again: d.deciderWithout(outage.Nodes), revised: map[*resident]*simulate.Replacement{}}
 	webhook := &d.snapshot.Webhook
 	survives := func(pod *simulate.Pod) bool { return isUp(pod) && !slices.Contains(outage.Nodes, pod.Node) }
 	if known := webhook.State == simulate.WebhookUp || webhook.State == simulate.NoReadyReplica; !known || webhook.External || slices.ContainsFunc(webhook.Replicas, survives) {
@@ -96,20 +105,37 @@ func (d *drill) bringBack(ctx context.Context, outage *simulate.Outage, casualti
 	return d.roll(ctx, a, slices.DeleteFunc(slices.Clone(casualties), func(c *Casualty) bool { return c.IsBerth }))
 }
 
-func (d *drill) roll(ctx context.Context, a admission, casualties []*Casualty) error {
+// roll decides again only where the guards could make a difference: for a pod
+// that they have acted on, and for one that is left with no node.
+func (d *drill) roll(ctx context.Context, a *admission, casualties []*Casualty) error {
+	restore := d.Checkpoint()
+	if _, err := d.revise(ctx, a, casualties, func(_ *Casualty, r *resident) bool { return r.guarded || a.unplaced }); err != nil {
+		return err
+	}
+	for {
+		d.rollOnce(a, casualties)
+		changed, err := d.revise(ctx, a, casualties, func(c *Casualty, _ *resident) bool {
+			return c.Hindrance.Cause == ByConstraint || c.Hindrance.Cause == ByNoEligibleNode
+		})
+		if !changed || err != nil {
+			return err
+		}
+		restore()
+	}
+}
+
+func (d *drill) rollOnce(a *admission, casualties []*Casualty) {
 	rollouts := make([]*simulate.Rollout, len(casualties))
 	for i, c := range casualties {
-		rollouts[i] = &simulate.Rollout{Strategy: simulate.AllAtOnce}
+		rollouts[i], c.CannotReturn, c.Hindrance = &simulate.Rollout{Strategy: simulate.AllAtOnce}, 0, Hindrance{}
 		for _, r := range c.lost {
-			if err := d.remake(ctx, a, r); err != nil {
-				return err
-			}
-			hindrance := d.confinement(r.replacement)
+			replacement := cmp.Or(a.revised[r], r.replacement)
+			hindrance := d.confinement(replacement)
 			if hindrance.Cause == Unhindered && a.refused && r.placed {
 				hindrance.Cause = ByBerthDown
 			}
 			if hindrance.Cause == Unhindered {
-				rollouts[i].Replacements = append(rollouts[i].Replacements, r.replacement)
+				rollouts[i].Replacements = append(rollouts[i].Replacements, replacement)
 			} else if c.CannotReturn++; c.Hindrance.Cause == Unhindered {
 				c.Hindrance = hindrance
 			}
@@ -122,26 +148,45 @@ func (d *drill) roll(ctx context.Context, a admission, casualties []*Casualty) e
 			c.Hindrance = hindranceOf(&outcome.Pending.Obstacles)
 		}
 	}
-	return nil
 }
 
-// remake sets a resident's replacement. Where Berth does not place it, it has the fields that it has now.
-func (d *drill) remake(ctx context.Context, a admission, r *resident) (err error) {
-	made := r.decision
-	switch {
-	case a.unplaced || !r.placed:
-		stored, _ := scheduling.Read(nil, &r.Object.Spec) // The API server has checked them.
-		made = &decision{group: r.Labels.Get(engine.GroupKey), after: stored.Items}
-	case a.again != nil:
-		if made, err = a.again.decide(ctx, r.Pod); err != nil {
-			return err
+// revise gives some residents the replacements that they would get during the outage, and reports whether any differs.
+func (d *drill) revise(ctx context.Context, a *admission, casualties []*Casualty, wanted func(*Casualty, *resident) bool) (changed bool, _ error) {
+	if a.again == nil && !a.unplaced {
+		return false, nil
+	}
+	for _, c := range casualties {
+		for _, r := range c.lost {
+			if !r.placed || a.revised[r] != nil || !wanted(c, r) {
+				continue
+			}
+			made, err := a.decide(ctx, r.Pod)
+			if err != nil {
+				return false, err
+			}
+			other, err := d.replacement(ctx, r.Pod, made)
+			if err != nil {
+				return false, err
+			}
+			if a.revised[r] = r.replacement; !other.FaresAs(r.replacement) {
+				a.revised[r], changed = other, true
+			}
 		}
 	}
-	if r.replacement == nil || !made.after.Same(r.fields) {
-		r.fields = made.after
-		r.replacement, err = d.simulation.replacement(ctx, r.Pod, made)
+	return changed, nil
+}
+
+// decisionFor returns the one that a resident's replacement follows.
+func (d *drill) decisionFor(ctx context.Context, r *resident) (*decision, error) {
+	if !r.placed {
+		return asStored(r.Pod), nil
 	}
-	return err
+	return d.recogniser.rules.decide(ctx, r.Pod)
+}
+
+// asStored is for a pod that Berth does not place: its replacement has the fields that it has now.
+func asStored(pod *simulate.Pod) *decision {
+	return &decision{group: pod.Labels.Get(engine.GroupKey), after: storedFields(pod)}
 }
 
 // deciderWithout lets the guards see the nodes that are left. That costs as much as

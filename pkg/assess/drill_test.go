@@ -147,3 +147,14 @@ func TestNoPodReturnsWithoutBerth(t *testing.T) {
 		})
 	}
 }
+
+func TestTheGuardsSeeTheNodesThatAreLeft(t *testing.T) {
+	// Without a1, zone a still counts for the spread, but takes no pod. So the preset turns soft.
+	w := newWorld(t, "a1 a2- b1 c1")
+	policy := w.policy("topologyPolicy: spreadAcrossZones")
+	ready(w.runSet(policy, "web", "", "a1 b1 c1")...)
+	assert.Equal(t, []string{"web degraded 0/1/3||"}, w.drill(w.snapshot(), policy, "kubernetes.io/hostname=a1"))
+
+	enforced := w.policy("topologyPolicy: spreadAcrossZones, enforce: true")
+	assert.Contains(t, w.drill(w.snapshot(), enforced, "kubernetes.io/hostname=a1")[0], "web degraded 1/1/3|no node passes")
+}

@@ -3,129 +3,12 @@ package assess
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine/preset"
-	"github.com/berth-k8s/berth/pkg/kube"
-	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
-	"github.com/berth-k8s/berth/pkg/simulate"
 )
-
-// resident is a pod that an outage could take from a workload. A DaemonSet's is none: it goes with its node.
-type resident struct {
-	member
-	order int
-	crew  *crew
-	// fellows is nil for a pod that runs once, and voters unless it votes. countsIn holds every headcount that has it.
-	fellows, voters *headcount
-	countsIn        []*headcount
-	// replacement is kept from one outage to the next, for as long as its fields stay the same.
-	replacement *simulate.Replacement
-	fields      scheduling.Items
-}
-
-// crew is a workload, and how many pods it has.
-type crew struct {
-	Workload
-	pods int
-	// missing counts the pods that it wants and lacks.
-	missing           int
-	reported, isBerth bool
-}
-
-// headcount is some peers, and how many of them are up.
-type headcount struct{ size, up int }
-
-func (d *drill) takeCensus(ctx context.Context) error {
-	recogniser, crews := newRecogniser(d.policy, d.snapshot.Facts), map[Workload]*crew{}
-	all := make([]resident, 0, len(d.snapshot.Pods))
-	d.residents = make(map[*simulate.Pod]*resident, len(d.snapshot.Pods))
-	for _, pod := range d.snapshot.Pods {
-		m, err := recogniser.recognise(ctx, pod)
-		if err != nil {
-			return err
-		} else if m.decision == nil || pod.Terminating {
-			continue
-		}
-		inScope, c := d.snapshot.Scope == "" || d.snapshot.Scope == pod.Object.Namespace, crews[m.workload()]
-		if c == nil {
-			c = &crew{Workload: m.workload(), isBerth: slices.Contains(d.snapshot.Webhook.Replicas, pod)}
-			c.reported, crews[c.Workload] = inScope || c.isBerth, c
-		}
-		if c.pods++; inScope && pod.Node != "" {
-			d.inScope++
-		}
-		// The snapshot lacks the settings of other namespaces, so their pods return as they are.
-		m.placed = m.placed && inScope
-		all = append(all, resident{member: m, order: len(all), crew: c})
-		d.residents[pod] = &all[len(all)-1]
-	}
-	for _, template := range d.snapshot.Templates {
-		if c := crews[template.Ref()]; c != nil {
-			c.missing = max(int(template.Replicas)-c.pods, 0)
-		}
-	}
-	counts := map[peerKey]*headcount{}
-	for i := range all {
-		if r := &all[i]; r.crew.reported && !r.runsOnce() {
-			if r.fellows = d.headcount(counts, r, r.peers, false); r.app.Votes() {
-				r.voters = d.headcount(counts, r, r.app.Peers().Normalize(), true)
-			}
-		}
-	}
-	return nil
-}
-
-// peerKey names the pods that a selector matches. Those with no usable label go by their workload.
-type peerKey struct {
-	Workload
-	selector string
-	voting   bool
-}
-
-// headcount returns that of the pods that a selector matches, and of the resident: it may lack a label that a new pod would get.
-func (d *drill) headcount(known map[peerKey]*headcount, r *resident, selector kube.Selector, voting bool) *headcount {
-	key := peerKey{Workload: r.crew.Workload, voting: voting}
-	if len(selector) > 0 {
-		key = peerKey{Workload{Namespace: r.crew.Namespace}, string(selector.AppendJSON(nil)), voting}
-	}
-	count := known[key]
-	if count == nil {
-		count = &headcount{}
-		if known[key] = count; len(selector) > 0 {
-			d.countMatching(count, r.crew.Namespace, selector, voting)
-		}
-	}
-	if !slices.Contains(r.countsIn, count) {
-		count.add(r)
-	}
-	return count
-}
-
-func (d *drill) countMatching(count *headcount, namespace string, selector kube.Selector, voting bool) {
-	var lacking []*crew
-	for _, pod := range d.Matching(namespace, selector) {
-		peer := d.residents[pod]
-		if peer == nil || peer.runsOnce() || voting && !peer.app.Votes() {
-			continue
-		}
-		count.add(peer)
-		// A member that has no pod for now still counts towards the majority that is needed.
-		if peer.crew.missing > 0 && !slices.Contains(lacking, peer.crew) {
-			count.size, lacking = count.size+peer.crew.missing, append(lacking, peer.crew)
-		}
-	}
-}
-
-func (h *headcount) add(r *resident) {
-	r.countsIn = append(r.countsIn, h)
-	if h.size++; isUp(r.Pod) {
-		h.up++
-	}
-}
 
 // toll is what one outage takes from each headcount.
 type toll map[*headcount]headcount
@@ -166,21 +49,22 @@ type Prevention struct {
 	Replicas, Domains int
 }
 
-func (d *drill) prevention(r *resident, verdict Verdict, lost toll, topologyKey string) Prevention {
-	if verdict == Degraded {
-		return Prevention{}
-	}
+func (d *drill) prevention(ctx context.Context, r *resident, lost toll, topologyKey string) (Prevention, error) {
 	// Spread over so many domains, so many peers survive the loss of the fullest.
 	peers, fewestDomains, survive := r.fellows, 2, func(left, _ int) bool { return left > 0 }
 	if r.voters != nil {
 		peers, fewestDomains, survive = r.voters, 3, isMajority
 	}
 	if survive(peers.size-lost[peers].size, peers.size) {
-		return Prevention{Unready: true}
+		return Prevention{Unready: true}, nil
 	} else if topologyKey == "" {
-		return Prevention{}
+		return Prevention{}, nil
 	}
-	p, census := Prevention{Preset: ruleset.SpreadAcrossZones}, d.Census(topologyKey, nil, r.fields)
+	made, err := d.decisionFor(ctx, r)
+	if err != nil {
+		return Prevention{}, err
+	}
+	p, census := Prevention{Preset: ruleset.SpreadAcrossZones}, d.Census(topologyKey, nil, made.after)
 	domains := max(census.OpenCount(), fewestDomains)
 	if census.OpenCount() < fewestDomains {
 		p.Domains = fewestDomains
@@ -193,18 +77,18 @@ func (d *drill) prevention(r *resident, verdict Verdict, lost toll, topologyKey 
 		p.Preset = ruleset.OnePerNode
 	case topologyKey == corev1.LabelHostname:
 		p.Preset = ruleset.SpreadAcrossNodes
-	case topologyKey == zoneKeyOf(r.presets):
+	case topologyKey == zoneKeyOf(made.presets):
 	case p.Domains > 0:
-		return Prevention{} // The label is more likely a pool's than a failure domain's.
+		return Prevention{}, nil // The label is more likely a pool's than a failure domain's.
 	default:
 		p.ZoneKey = topologyKey
 	}
-	for _, has := range r.presets {
-		if r.placed && has.TopologyKey == topologyKey && preset.Hard(has.Chosen) && !preset.Gathers(has.Chosen) {
+	for _, has := range made.presets {
+		if has.TopologyKey == topologyKey && preset.Hard(has.Chosen) && !preset.Gathers(has.Chosen) {
 			p.Preset, p.InForce = has.Chosen, true
 		}
 	}
-	return p
+	return p, nil
 }
 
 func (p Prevention) String() string {

@@ -54,7 +54,7 @@ func BenchmarkScale(b *testing.B) {
 	}
 	for _, size := range []struct{ pods, replicas int }{{37_500, 5}, {75_000, 5}, {150_000, 5}, {50_000, 1}} {
 		b.Run(fmt.Sprintf("pods=%d/replicas=%d", size.pods, size.replicas), func(b *testing.B) {
-			w, snapshot, today, slimming := largeWorld(b, size.pods, size.replicas, 5)
+			w, snapshot, today, slimming := largeWorld(b, size.pods, size.replicas)
 			for _, name := range []string{"audit", "plan"} {
 				b.Run(name, func(b *testing.B) {
 					debug.FreeOSMemory()
@@ -71,11 +71,11 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-func largeWorld(b *testing.B, pods, replicas, zones int) (w *world, snapshot *simulate.Snapshot, today *engine.Policy, slimming time.Duration) {
+func largeWorld(b *testing.B, pods, replicas int) (w *world, snapshot *simulate.Snapshot, today *engine.Policy, slimming time.Duration) {
 	const podsPerNode, pageSize = 30, 250
 	nodes := make([]string, pods/podsPerNode)
 	for i := range nodes {
-		nodes[i] = fmt.Sprintf("%c%d", 'a'+i%zones, i)
+		nodes[i] = fmt.Sprintf("%c%d", 'a'+i%5, i)
 	}
 	w = newWorld(b, strings.Join(nodes, " "))
 	today, snapshot = w.policy(scaleRule), &simulate.Snapshot{Facts: w, Nodes: w.nodes}

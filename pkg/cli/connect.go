@@ -209,8 +209,8 @@ func (c *connection) scan(kinds ...string) cluster.Scan {
 
 const manyPods, reportGCPercent = 20_000, 60
 
-// snapshot takes one that holds the objects of some kinds. It fails if there is nothing to check in it.
-func (c *connection) snapshot(kinds ...string) (*simulate.Snapshot, error) {
+// take returns a snapshot that holds the objects of some kinds.
+func (c *connection) take(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
 	snapshot, err := c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
 	if err != nil {
@@ -219,6 +219,15 @@ func (c *connection) snapshot(kinds ...string) (*simulate.Snapshot, error) {
 	// From here on most of the heap stays in use, so that letting it double would cost much and save little.
 	if len(snapshot.Pods) > manyPods && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(reportGCPercent)
+	}
+	return snapshot, nil
+}
+
+// snapshot is take, but fails if there is nothing to check.
+func (c *connection) snapshot(kinds ...string) (*simulate.Snapshot, error) {
+	snapshot, err := c.take(kinds...)
+	if err != nil {
+		return nil, err
 	}
 	c.warnIfPartial(snapshot)
 	return snapshot, c.mode.CheckScope(c.ctx, snapshot)

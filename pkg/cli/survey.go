@@ -18,8 +18,7 @@ func (c *connection) policy() (*engine.Policy, error) {
 
 // survey is snapshot for a report that also covers the namespaces that take no part.
 func (c *connection) survey(kinds ...string) (*simulate.Snapshot, error) {
-	defer c.progress.clear()
-	snapshot, err := c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
+	snapshot, err := c.take(kinds...)
 	if err != nil {
 		return nil, err
 	}

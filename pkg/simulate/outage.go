@@ -69,3 +69,11 @@ func (c *Cluster) Confined(r *Replacement) (confined bool, claim string) {
 	}
 	return true, ""
 }
+
+// FaresAs reports whether the scheduler's filters cannot tell two replacements of one pod apart.
+func (r *Replacement) FaresAs(other *Replacement) bool {
+	return r.fit == other.fit && slices.Equal(r.labels, other.labels) && sameItems(r.onPods, other.onPods)
+}
+
+// Prepare works out a replacement's constraints ahead of its use. Replicas that are prepared one after another share them.
+func (c *Cluster) Prepare(r *Replacement) { c.compile(r) }
