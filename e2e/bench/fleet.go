@@ -53,7 +53,7 @@ spec:
 
 // fleet is workloads and nodes that are copies of some that a real control plane has made.
 type fleet struct {
-	pods, replicas int
+	pods, replicas, zones int
 	// models are by resource and model name.
 	models map[[2]string]model
 }
@@ -92,7 +92,7 @@ func (f *fleet) proposedRules() string {
 // Those that missed the webhook are in the wrong pool.
 func (f *fleet) resources() map[string]copies {
 	onNode := func(node int) []string {
-		return []string{modelNode, fmt.Sprintf("node-%05d", node), modelZone, fmt.Sprintf("zone-%d", node%fleetZones)}
+		return []string{modelNode, fmt.Sprintf("node-%05d", node), modelZone, fmt.Sprintf("zone-%d", node%f.zones)}
 	}
 	node := func(i int) (model, []string) {
 		if modelNameOf(i/f.replicas) == missedName {

@@ -38,9 +38,9 @@ const (
 )
 
 // The parts of a run.
-const partCPU, partCreation, partNodes, partCode, partMemory, partReports = "cpu", "creation", "nodes", "code", "memory", "reports"
+const partCPU, partCreation, partNodes, partCode, partMemory, partReports, partDrill = "cpu", "creation", "nodes", "code", "memory", "reports", "drill"
 
-var allParts = []string{partCPU, partCreation, partNodes, partCode, partMemory, partReports}
+var allParts = []string{partCPU, partCreation, partNodes, partCode, partMemory, partReports, partDrill}
 
 type options struct {
 	rounds       int
@@ -105,6 +105,11 @@ func run(o options) error {
 			return err
 		}
 	}
+	if o.runs(partDrill) {
+		if r.drill, err = measureDrill(ctx, o.binary); err != nil {
+			return err
+		}
+	}
 	if o.runs(partNodes) {
 		if r.nodes, err = measureNodes(ctx, root, o); err != nil {
 			return err
@@ -157,8 +162,8 @@ type results struct {
 	// creation holds the median time of each way.
 	creation map[string]time.Duration
 	nodes    nodesCost
-	// reports is a table.
-	reports string
+	// reports and drill are tables.
+	reports, drill string
 }
 
 func (r *results) measureServers(ctx context.Context, w *world, root string) error {

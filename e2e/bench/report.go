@@ -68,6 +68,9 @@ func (r *results) markdown() string {
 	if r.runs(partReports) {
 		parts = append(parts, r.reports)
 	}
+	if r.runs(partDrill) {
+		parts = append(parts, r.drill)
+	}
 	return strings.Join(parts, "\n")
 }
 

@@ -45,6 +45,25 @@ func measureReports(ctx context.Context, root, binary string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return withModels(ctx, func(cluster *controlplane.Cluster, models map[[2]string]model) (string, error) {
+		var t table
+		t.header("Pods", "Nodes", "Workloads", "`audit`: CPU, peak memory", "The same without listing", "`plan`", "The same without listing")
+		for _, f := range fleetSizes {
+			log.Printf("Running audit and plan on %d pods in %d workloads", f.pods, f.workloads())
+			f.models, f.zones = models, fleetZones
+			audit, plan, err := f.measure(ctx, cluster, binary)
+			if err != nil {
+				return "", err
+			}
+			size := fmt.Sprintf("pods=%d/replicas=%d/", f.pods, f.replicas)
+			t.row(thousands(f.pods), thousands(f.nodes()), thousands(f.workloads()), audit.String(), inMemory[size+"audit"], plan.String(), inMemory[size+"plan"])
+		}
+		return t.String(), nil
+	})
+}
+
+// withModels runs the control plane that a fleet is copied from, for as long as measure does.
+func withModels(ctx context.Context, measure func(*controlplane.Cluster, map[[2]string]model) (string, error)) (string, error) {
 	cluster, err := controlplane.Start(ctx, controlplane.Options{})
 	if err != nil {
 		return "", err
@@ -62,19 +81,7 @@ func measureReports(ctx context.Context, root, binary string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var t table
-	t.header("Pods", "Nodes", "Workloads", "`audit`: CPU, peak memory", "The same without listing", "`plan`", "The same without listing")
-	for _, f := range fleetSizes {
-		log.Printf("Running audit and plan on %d pods in %d workloads", f.pods, f.workloads())
-		f.models = models
-		audit, plan, err := f.measure(ctx, cluster, binary)
-		if err != nil {
-			return "", err
-		}
-		size := fmt.Sprintf("pods=%d/replicas=%d/", f.pods, f.replicas)
-		t.row(thousands(f.pods), thousands(f.nodes()), thousands(f.workloads()), audit.String(), inMemory[size+"audit"], plan.String(), inMemory[size+"plan"])
-	}
-	return t.String(), nil
+	return measure(cluster, models)
 }
 
 var scaleResult = regexp.MustCompile(`BenchmarkScale/(\S+/[a-z]+)\S*\s.*\s([\d.]+) cpu-s\s+([\d.]+) peak-MiB`)
@@ -99,41 +106,48 @@ func measureInMemory(ctx context.Context, root string) (map[string]string, error
 
 func thousands(n int) string { return fmt.Sprintf("%d,%03d", n/1000, n%1000) }
 
-// measure also checks that each report finds what there is to find.
-func (f *fleet) measure(ctx context.Context, cluster *controlplane.Cluster, binary string) (audit, plan commandCost, err error) {
+// run runs a command on the fleet, and decodes its report into each of some values.
+func (f *fleet) run(ctx context.Context, cluster *controlplane.Cluster, binary string, args []string, reports ...any) (commandCost, error) {
 	upstream, err := url.Parse(cluster.Config.Host)
 	if err != nil {
-		return audit, plan, err
+		return commandCost{}, err
 	}
 	proxy := httputil.NewSingleHostReverseProxy(upstream)
 	if proxy.Transport, err = rest.TransportFor(cluster.Config); err != nil {
-		return audit, plan, err
+		return commandCost{}, err
 	}
 	server := httptest.NewUnstartedServer(&copyServer{f.resources(), fleetNamespace, proxy})
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	defer server.Close()
 
+	output, err := os.Create(filepath.Join(cluster.Dir, "report.json"))
+	if err != nil {
+		return commandCost{}, err
+	}
+	defer output.Close()
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, binary, append(args, "-A", "-o=json", "--server="+server.URL, "--insecure-skip-tls-verify", "--kubeconfig="+cluster.Kubeconfig)...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = process.Environ(), strings.NewReader(f.proposedRules()), output, &stderr
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return commandCost{}, err
+	}
+	text, err := os.ReadFile(output.Name())
+	for _, report := range reports {
+		if err != nil || json.Unmarshal(text, report) != nil {
+			return commandCost{}, fmt.Errorf("%s gave no report: %s", args[0], &stderr)
+		}
+	}
+	state := cmd.ProcessState
+	return commandCost{state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss >> 10}, nil
+}
+
+// measure also checks that each report finds what there is to find.
+func (f *fleet) measure(ctx context.Context, cluster *controlplane.Cluster, binary string) (audit, plan commandCost, err error) {
 	var report struct{ Workloads, Changed, Stranded int }
 	var findings struct{ Findings []struct{} }
 	run := func(args ...string) (commandCost, error) {
-		output, err := os.Create(filepath.Join(cluster.Dir, "report.json"))
-		if err != nil {
-			return commandCost{}, err
-		}
-		defer output.Close()
-		var stderr bytes.Buffer
-		cmd := exec.CommandContext(ctx, binary, append(args, "-A", "-o=json", "--server="+server.URL, "--insecure-skip-tls-verify", "--kubeconfig="+cluster.Kubeconfig)...)
-		cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = process.Environ(), strings.NewReader(f.proposedRules()), output, &stderr
-		if err := cmd.Run(); cmd.ProcessState == nil {
-			return commandCost{}, err
-		}
-		text, err := os.ReadFile(output.Name())
-		if err != nil || json.Unmarshal(text, &report) != nil || json.Unmarshal(text, &findings) != nil {
-			return commandCost{}, fmt.Errorf("%s gave no report: %s", args[0], &stderr)
-		}
-		state := cmd.ProcessState
-		return commandCost{state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss >> 10}, nil
+		return f.run(ctx, cluster, binary, args, &report, &findings)
 	}
 	if audit, err = run("audit"); err != nil {
 		return audit, plan, err

@@ -196,7 +196,9 @@ func TestADrillWithRulesThatAreNotApplied(t *testing.T) {
 		return got.Losses[0].Workloads[0].CannotReturn
 	}
 	assert.Equal(t, 0, cannotReturn())
-	assert.Equal(t, 1, cannotReturn("--rules", s.file(s.rules("web: topologyPolicy: onePerNode"))))
+	rules := s.file(s.rules("web: topologyPolicy: onePerNode"))
+	assert.Equal(t, 1, cannotReturn("--rules", rules))
+	assert.Equal(t, 1, cannotReturn("--rules", rules, "--snapshot", s.file(s.run("snapshot").stdout)))
 
 	for args, want := range map[string]result{
 		"--lose zone=a":       {1, "", "no node matches zone=a"},

@@ -97,7 +97,8 @@ func Drill(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Poli
 		nodes += len(outage.Nodes)
 		atRisk.Insert(outage.Nodes...)
 	}
-	d.trials = simulate.Trials(len(snapshot.Pods) * nodes / max(len(snapshot.Nodes), 1))
+	// Half of what a plan makes, which leaves the largest clusters only the orderly one.
+	d.trials = simulate.Trials(len(snapshot.Pods)*nodes/max(len(snapshot.Nodes), 1)) / 2
 	if err := d.takeCensus(ctx, atRisk, options.AsIfInstalled || snapshot.Webhook.State != simulate.Unregistered); err != nil {
 		return nil, err
 	}

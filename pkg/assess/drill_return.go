@@ -109,7 +109,9 @@ func (d *drill) bringBack(ctx context.Context, outage *simulate.Outage, casualti
 // that they have acted on, and for one that is left with no node.
 func (d *drill) roll(ctx context.Context, a *admission, casualties []*Casualty) error {
 	restore := d.Checkpoint()
-	if _, err := d.revise(ctx, a, casualties, func(_ *Casualty, r *resident) bool { return r.guarded || a.unplaced }); err != nil {
+	if _, err := d.revise(ctx, a, casualties, func(_ *Casualty, r *resident) bool {
+		return a.unplaced || r.guarded && d.confinement(r.replacement).Cause != ByVolume
+	}); err != nil {
 		return err
 	}
 	for {

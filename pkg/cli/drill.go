@@ -114,15 +114,13 @@ func (o *drillOptions) policy(c *connection) (*engine.Policy, error) {
 }
 
 func (o *drillOptions) survey(c *connection) (*simulate.Snapshot, error) {
-	kinds := []string{kube.KindPod, kube.KindStatefulSet, kube.KindDeployment}
-	snapshot, err := c.survey(kinds...)
-	if err == nil && len(o.rules) > 0 && !c.mode.AllNamespaces && c.mode.CheckScope(c.ctx, snapshot) != nil {
-		c.warn("no namespace in scope takes part yet, so the rules are tried as under --namespaces=%s", namespacesAll)
-		c.mode.AllNamespaces = true
-		snapshot, err = c.survey(kinds...)
-	}
+	snapshot, err := c.survey(kube.KindPod, kube.KindStatefulSet, kube.KindDeployment)
 	if err != nil {
 		return nil, err
+	}
+	if len(o.rules) > 0 && c.mode.CheckScope(c.ctx, snapshot) != nil {
+		c.warn("no namespace in scope takes part yet, so the rules are tried as if each did")
+		c.mode.TakeAll(snapshot)
 	}
 	c.warnIfPartial(snapshot)
 	if snapshot.Webhook.State == simulate.WebhookUnknown {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -188,4 +189,24 @@ func (m Mode) CheckScope(ctx context.Context, s *simulate.Snapshot) error {
 	default:
 		return fmt.Errorf("nothing was checked: namespace %s takes no part; label it %s=true, or %s", s.Scope, engine.EnabledLabel, elsewhere)
 	}
+}
+
+// TakeAll makes a snapshot's namespaces take part whatever their labels say, but for those that the mode excludes.
+func (m Mode) TakeAll(s *simulate.Snapshot) { s.Facts = allTakePart{s.Facts, m, s.Namespaces} }
+
+type allTakePart struct {
+	engine.Facts
+	mode   Mode
+	labels map[string]kube.Labels
+}
+
+func (f allTakePart) Namespace(_ context.Context, name string) (*engine.Namespace, error) {
+	if f.mode.Excludes(name) {
+		return nil, nil
+	}
+	labels := map[string]string{}
+	for _, label := range f.labels[name] {
+		labels[label.Key] = label.Value
+	}
+	return engine.NewNamespace(name, labels, nil), nil
 }

@@ -49,6 +49,9 @@ func (s *nodeSet) find(draw uint32, accept func(node int) bool) int {
 
 // allows runs the filters that depend on other pods, but for room. The pod must be prepared.
 func (c *Cluster) allows(r *Replacement, node int) bool {
+	if c.removed[node] {
+		return false
+	}
 	for i := range r.constraints {
 		if !r.constraints[i].allows(node) {
 			return false
@@ -66,7 +69,7 @@ func (c *Cluster) allows(r *Replacement, node int) bool {
 			return false
 		}
 	}
-	return !c.removed[node]
+	return true
 }
 
 // fitsOneLike reports whether a new node like this one would do. It would not
