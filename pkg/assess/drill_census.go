@@ -141,6 +141,7 @@ func (d *drill) countHeads(all []resident) {
 			if r.fellows = headcountOf(r.crew, r.peers, false); r.votes {
 				r.voters = headcountOf(r.crew, r.electorate, true)
 			}
+			r.peers, r.electorate = nil, nil // They would outweigh the rest.
 		}
 		// It may lack a label that a new pod would get.
 		for _, own := range []*headcount{r.fellows, r.voters} {

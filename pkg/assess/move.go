@@ -139,7 +139,7 @@ func (m *Move) Trial(ctx context.Context, stored *corev1.Pod) (*corev1.Pod, erro
 	trial := m.pod.Again(stored)
 	spec := &trial.Spec
 	spec.NodeSelector, spec.Tolerations, spec.Affinity, spec.TopologySpreadConstraints = own.NodeSelector, own.Tolerations, own.Affinity, own.TopologySpreadConstraints
-	for _, key := range []string{engine.AppliedAnnotation, engine.DryRunAnnotation, engine.RecordAnnotation} {
+	for _, key := range []string{engine.AppliedAnnotation, engine.DryRunAnnotation, engine.RecordAnnotation, engine.SlotAnnotation} {
 		delete(trial.Annotations, key)
 	}
 	return trial, err
