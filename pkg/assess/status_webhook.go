@@ -62,7 +62,7 @@ func checkWebhook(w *simulate.Webhook, in *Installation) []Check {
 		meanwhile = "new pods are admitted unplaced"
 	}
 	checks := []Check{
-		{Subject: subject, Message: fmt.Sprintf("MutatingWebhookConfiguration %s; while Berth is down, %s", w.Configuration, meanwhile)},
+		{Subject: subject, Message: fmt.Sprintf("as %s; if it is down, %s", w.Configuration, meanwhile)},
 		checkReplicas(w, in.Namespace, meanwhile), checkCertificate(w, in, meanwhile),
 	}
 	// Else one of those has the cause, or no namespace takes part.
