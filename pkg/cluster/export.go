@@ -177,10 +177,16 @@ func (e *export) workloads(ctx context.Context, _ Mode) error {
 }
 
 func (e *export) facts(ctx context.Context, _ Mode) error {
-	for _, l := range []*listing{
-		e.core("persistentvolumeclaims", "PersistentVolumeClaim", true), e.core("persistentvolumes", "PersistentVolume", false),
-		e.core("nodes", "Node", false), e.core("namespaces", "Namespace", false),
-	} {
+	// A pod out of scope may have to follow one that moves, and then its claims count.
+	claims := e.core("persistentvolumeclaims", "PersistentVolumeClaim", true)
+	err := claims.write(ctx, metav1.NamespaceAll)
+	if apierrors.IsForbidden(err) {
+		err = claims.write(ctx, e.scan.Namespace)
+	}
+	if err != nil {
+		return err
+	}
+	for _, l := range []*listing{e.core("persistentvolumes", "PersistentVolume", false), e.core("nodes", "Node", false), e.core("namespaces", "Namespace", false)} {
 		if err := l.write(ctx, e.scan.Namespace); err != nil {
 			return err
 		}
