@@ -11,7 +11,7 @@ import (
 // Select returns the pods of a namespace that match a selector and are on a node, but for those that are terminating.
 func (c *Cluster) Select(namespace string, selector kube.Selector) []*Pod {
 	var pods []*Pod
-	for _, pod := range c.pods.group(podSelector{selector, []scope{{names: []string{namespace}}}}).members {
+	for _, pod := range c.pods.matching(namespace, selector) {
 		if pod.node != noNode && !pod.Terminating {
 			pods = append(pods, pod.Pod)
 		}

@@ -142,17 +142,33 @@ func (x *podIndex) group(selector podSelector) *group {
 	if g := s.bySelector[string(key)]; g != nil {
 		return g
 	}
-	g, rarest := &group{podSelector: selector}, anyLabel
-	for _, r := range selector.labels {
-		if label := (kube.Label{Key: r.Key, Value: r.Value}); r.Op == kube.Equals && len(s.pods[label]) <= len(s.pods[rarest]) {
-			rarest = label
-		}
-	}
+	g, rarest := &group{podSelector: selector}, s.rarest(selector.labels)
 	for _, pod := range s.pods[rarest] {
 		x.offer(g, pod)
 	}
 	s.bySelector[string(key)], s.groups[rarest] = g, append(s.groups[rarest], g)
 	return g
+}
+
+// rarest returns, of the labels that a selector needs, the one that the fewest pods have.
+func (s *shelf) rarest(selector kube.Selector) kube.Label {
+	rarest := anyLabel
+	for _, r := range selector {
+		if label := (kube.Label{Key: r.Key, Value: r.Value}); r.Op == kube.Equals && len(s.pods[label]) <= len(s.pods[rarest]) {
+			rarest = label
+		}
+	}
+	return rarest
+}
+
+// matching keeps no group for a selector with few candidates: an audit asks about every workload once.
+func (x *podIndex) matching(namespace string, selector kube.Selector) []*podInfo {
+	const few = 32
+	s := x.shelf(namespace)
+	if candidates := s.pods[s.rarest(selector)]; len(candidates) <= few {
+		return slices.DeleteFunc(slices.Clone(candidates), func(pod *podInfo) bool { return !selector.Matches(pod.labels) })
+	}
+	return x.group(podSelector{selector, []scope{{names: []string{namespace}}}}).members
 }
 
 func (x *podIndex) offer(g *group, pod *podInfo) {
