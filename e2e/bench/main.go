@@ -40,7 +40,13 @@ const (
 // The parts of a run.
 const partCPU, partCreation, partNodes, partCode, partMemory, partReports, partDrill = "cpu", "creation", "nodes", "code", "memory", "reports", "drill"
 
-var allParts = []string{partCPU, partCreation, partNodes, partCode, partMemory, partReports, partDrill}
+// Each of these is a whole run, with published figures of its own.
+var (
+	webhookParts = []string{partCPU, partCreation, partNodes, partCode, partMemory}
+	commandParts = []string{partReports, partDrill}
+)
+
+var allParts = slices.Concat(webhookParts, commandParts)
 
 type options struct {
 	rounds       int
@@ -56,6 +62,7 @@ func main() {
 	var o options
 	flag.IntVar(&o.rounds, "rounds", 11, "how many turns each server takes at each case")
 	only := flag.String("only", "", "run only these parts, from "+strings.Join(allParts, ","))
+	commands := flag.Bool("commands", false, "measure the commands that read a cluster, in place of the webhook")
 	flag.BoolVar(&o.quick, "quick", false, "use fewer instances and servers, and by default run only the part cpu, in about a minute")
 	flag.StringVar(&o.against, "against", "", "the path of another berth binary, to take turns with this clone's in the part cpu")
 	flag.BoolVar(&o.write, "write", false, "put the figures and the chart in docs/ and README.md")
@@ -63,10 +70,12 @@ func main() {
 	switch {
 	case *only != "":
 		o.parts = strings.Split(*only, ",")
+	case *commands:
+		o.parts = commandParts
 	case o.quick:
 		o.parts = []string{partCPU}
 	default:
-		o.parts = allParts
+		o.parts = webhookParts
 	}
 	log.SetFlags(log.Ltime)
 	if unknown := sets.New(o.parts...).Delete(allParts...); len(unknown) > 0 {

@@ -209,15 +209,19 @@ func (r *results) chart() string {
 
 // write replaces the published figures, and the chart.
 func (r *results) write(root string) error {
+	page := filepath.Join(root, "docs", "performance.md")
+	if r.runs(partReports) {
+		return replaceFigures(page, "make bench ARGS=-commands", r.markdown())
+	}
 	return errors.Join(
-		replaceFigures(filepath.Join(root, "README.md"), r.headline()),
-		replaceFigures(filepath.Join(root, "docs", "performance.md"), r.markdown()),
+		replaceFigures(filepath.Join(root, "README.md"), "make bench", r.headline()),
+		replaceFigures(page, "make bench", r.markdown()),
 		os.WriteFile(filepath.Join(root, "docs", "performance.svg"), []byte(r.chart()), 0o644),
 	)
 }
 
-func replaceFigures(path, figures string) error {
-	const begin, end = "<!-- make bench: begin -->\n", "<!-- make bench: end -->"
+func replaceFigures(path, command, figures string) error {
+	begin, end := "<!-- "+command+": begin -->\n", "<!-- "+command+": end -->"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		return err
