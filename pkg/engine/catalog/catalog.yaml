@@ -7,6 +7,7 @@
 #                  no peers of its pods. The controller's name is the instance, unless the Job `follows` a pod by affinity.
 #   roles          the first whose selector holds; one without a selector takes the rest
 #   roleLabel      the label whose value is the role, if no role above held
+#   primary        as below, for the roles that roleLabel gives
 #   groupLabels    labels that split a role, where the pod has them
 #   oneWorkload    each set of peers is the pods of one workload
 #   objects        RESOURCE.GROUP of the objects, named as the instance, that carry settings; later is stronger
@@ -283,6 +284,7 @@
   selector: foundationdb.org/fdb-cluster-name
   instanceLabel: foundationdb.org/fdb-cluster-name
   roleLabel: foundationdb.org/fdb-process-class
+  primary: {}
   # The operator replaces a pod whose nodeSelector differs from its own.
   selectorAsAffinity: true
   objects: [foundationdbclusters.apps.foundationdb.org]

@@ -25,6 +25,7 @@ type entry struct {
 	InstanceLabel string     `json:"instanceLabel"`
 	Roles         []role     `json:"roles"`
 	RoleLabel     string     `json:"roleLabel"`
+	Primary       *primary   `json:"primary"`
 	GroupLabels   []string   `json:"groupLabels"`
 	Peers         selector   `json:"peers"`
 	TwinLabel     string     `json:"twinLabel"`

@@ -35,14 +35,26 @@ const (
 	MayBePrimary
 )
 
+// primary returns nil for a role that has no leader.
+func (p *Pod) primary() *primary {
+	switch {
+	case p.role != nil:
+		return p.role.Primary
+	case p.entry != nil && !p.errand:
+		return p.entry.Primary
+	default:
+		return nil
+	}
+}
+
 // Primacy takes the labels that the pod has now, since they flip at failover.
 func (p *Pod) Primacy(labels kube.Labels) Primacy {
-	switch {
-	case p.role == nil || p.role.Primary == nil:
+	switch leader := p.primary(); {
+	case leader == nil:
 		return NoPrimary
-	case len(p.role.Primary.Selector.Selector) == 0:
+	case len(leader.Selector.Selector) == 0:
 		return MayBePrimary
-	case p.role.Primary.Selector.Matches(labels):
+	case leader.Selector.Matches(labels):
 		return Primary
 	default:
 		return Replica
@@ -52,10 +64,11 @@ func (p *Pod) Primacy(labels kube.Labels) Primacy {
 // Switchover returns the operator's own way to move the primary off the named
 // pod, or "" if none is known. It is for a person to read.
 func (p *Pod) Switchover(namespace, name string) string {
-	if p.role == nil || p.role.Primary == nil {
+	leader := p.primary()
+	if leader == nil {
 		return ""
 	}
-	return strings.NewReplacer("{namespace}", namespace, "{instance}", p.Instance, "{pod}", name).Replace(p.role.Primary.Switchover)
+	return strings.NewReplacer("{namespace}", namespace, "{instance}", p.Instance, "{pod}", name).Replace(leader.Switchover)
 }
 
 // Votes reports whether the pod counts towards a majority that its peers need.

@@ -35,6 +35,7 @@ func TestPrimariesAndVotes(t *testing.T) {
 		{"redis_setup_type=replication,redis-role=master", Primary, false},
 		{"redis_setup_type=sentinel,role=sentinel", NoPrimary, true},
 		{"k8s/name=mariadb,k8s.mariadb.com/role=primary", Primary, false},
+		{"foundationdb.org/fdb-cluster-name=a,foundationdb.org/fdb-process-class=log", MayBePrimary, false},
 		{mongo + "mongod", MayBePrimary, true},
 		{mongo + "cfg", MayBePrimary, true},
 		{mongo + "arbiter", NoPrimary, true},
