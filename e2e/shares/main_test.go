@@ -62,6 +62,9 @@ func runTests(ctx context.Context, m *testing.M) error {
 	if err := furnish(ctx); err != nil {
 		return err
 	}
+	if err := applyPolicy(ctx); err != nil {
+		return err
+	}
 	if server, err = berth.Serve(ctx, cluster, "--balance"); err != nil {
 		return err
 	}
@@ -93,6 +96,19 @@ func furnish(ctx context.Context) error {
 			nodes("uneven", "uneven", 1, "a"), nodes("uneven", "uneven", 3, "b", "c"), nodes("zoneless", "zoneless", 1, ""), nodes("other", "", 1, "a"),
 		)...),
 		cluster.CreateNamespace(ctx, berth.Namespace, nil), cluster.Apply(ctx, "", karpenter.Rules), berth.WriteRules(ctx, cluster, "rules", string(rules)))
+}
+
+// applyPolicy makes every gated pod, and every release, pass the admission policy for the reserved pool.
+func applyPolicy(ctx context.Context) error {
+	cmd, err := berth.Command(ctx, "policy", "--rules=testdata/rules.yaml", "--rules=../../examples/karpenter/rules.yaml")
+	if err != nil {
+		return err
+	}
+	policy, err := cmd.Output()
+	if err != nil {
+		return err
+	}
+	return cluster.Apply(ctx, "", string(policy))
 }
 
 func waitToLead(ctx context.Context, s *berth.Server) error {

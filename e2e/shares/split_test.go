@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,23 +31,21 @@ func TestKarpenterExample(t *testing.T) {
 		t.Helper()
 		assert.Equal(t, counts{"on-demand": onDemand, "spot": len(pods) - onDemand}, tally(pods, poolOf))
 		assertSlots(t, pods)
+		zones := tally(pods, zoneOf)
+		for _, pool := range []string{"on-demand", "spot"} {
+			spread := []int{zones[pool+"-a"], zones[pool+"-b"], zones[pool+"-c"]}
+			assert.LessOrEqual(t, slices.Max(spread)-slices.Min(spread), 1, "of %d replicas, %s has %v", len(pods), pool, spread)
+		}
 	}
 	assertSplit(s.rolledOut("web", 10), 3)
-
-	pods := s.scale("web", 40)
-	assertSplit(pods, 12)
-	zones := tally(pods, zoneOf)
-	assert.Equal(t, []int{4, 4, 4}, []int{zones["on-demand-a"], zones["on-demand-b"], zones["on-demand-c"]})
-	assert.ElementsMatch(t, []int{9, 9, 10}, []int{zones["spot-a"], zones["spot-b"], zones["spot-c"]})
-
+	assertSplit(s.scale("web", 40), 12)
 	assertSplit(s.scale("web", 10), 3)
 	assertSplit(s.scale("web", 3), 2)
 	assertSplit(s.scale("web", 12), 4)
 
 	s.patchDeployment("web", `{"spec": {"template": {"metadata": {"annotations": {"revision": "2"}}}}}`)
-	pods = s.rolledOut("web", 12)
+	pods := s.rolledOut("web", 12)
 	assertSplit(pods, 4)
-	assert.Len(t, tally(pods, zoneOf), 6, "each pool's replicas reach its three zones")
 
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 3 {
@@ -57,10 +56,7 @@ func TestKarpenterExample(t *testing.T) {
 		assertSplit(pods, 4)
 	}
 	output, code := s.run("audit", "--balance")
-	assert.NotContains(t, output, "nodeSelector")
-	if zones := tally(pods, zoneOf); len(zones) == 6 {
-		assert.Zero(t, code, output)
-	}
+	assert.Zero(t, code, output)
 }
 
 func TestPreferredShares(t *testing.T) {

@@ -60,9 +60,8 @@ func TestAPromiseHoldsUntilTheCacheShowsItsOutcome(t *testing.T) {
 	promised, due := promised.renew(pods)
 	assert.Equal(t, map[string]int{"c": 1, "a": 2}, slotsDue(promised, due), "b's write is on its way, and c's may have been made")
 
-	pods[0].ResourceVersion = "2"
-	promised, due = promised.renew(pods)
-	assert.Equal(t, map[string]int{"b": 0, "c": 1, "a": 2}, slotsDue(promised, due), "b's write had lost to another")
+	promised, due = promised.renew(append(pods[:2:2], newPod("d", "web", "")))
+	assert.Equal(t, map[string]int{"c": 1, "d": 2}, slotsDue(promised, due), "a has been deleted")
 
 	promised, _ = promised.renew([]corev1.Pod{newPod("b", "web", "0")})
 	assert.Empty(t, promised)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -59,13 +58,13 @@ func (c *coster) Reconcile(ctx context.Context, f family) (result reconcile.Resu
 			costed := pod.DeepCopy()
 			costed.Annotations[corev1.PodDeletionCost] = value
 			switch err := write(ctx, c.Client, pod, costed); {
-			case apierrors.IsConflict(err):
+			case isStale(err):
 				result.RequeueAfter = settle
 			case isRefusal(err):
 				// It would be for each of the pods, and again at each retry. Their next change brings another try.
 				c.Observer.WriteFailed()
 				return reconcile.Result{}, reconcile.TerminalError(err)
-			case err != nil && !apierrors.IsNotFound(err):
+			case err != nil:
 				c.Observer.WriteFailed()
 				failure = err
 			}

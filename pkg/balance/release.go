@@ -100,6 +100,9 @@ func isRefusal(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
+// isStale reports whether the pod has changed, or gone, since it was read.
+func isStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
+
 // write fails with a conflict unless the pod is still as it was read.
 func write(ctx context.Context, c *cluster.Client, from, to *corev1.Pod) error {
 	patch, err := client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}).Data(to)

@@ -10,9 +10,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -23,6 +23,9 @@ const (
 	// releaseWorkers families are served at once, each with up to parallelWrites
 	// requests, so that one that is large or slow holds up no other.
 	releaseWorkers, parallelWrites = 16, 16
+	// orderedSlots are released one by one if the pods are spread. The scheduler then places
+	// them in the order of their slots, so that those which outlast a scale-down are spread too.
+	orderedSlots = 64
 	// patience is how long a pod waits for a fact that cannot be read, before it goes without its share.
 	patience = 20 * time.Second
 )
@@ -32,7 +35,7 @@ const (
 type promise struct {
 	slot  int
 	since time.Time
-	// spent is the resource version that is known to have been superseded.
+	// spent is the resource version that the release has superseded.
 	spent string
 }
 
@@ -88,9 +91,19 @@ func (r *releaser) Reconcile(ctx context.Context, f family) (reconcile.Result, e
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
 	for _, pod := range due {
-		writes.Go(func() error { return r.keep(ctx, pod, promised[pod.UID]) })
+		p := promised[pod.UID]
+		// After a failure, which may have taken long, order is not worth more waiting.
+		if err == nil && p.slot < orderedSlots && len(pod.Spec.TopologySpreadConstraints) > 0 {
+			err = r.keep(ctx, pod, p)
+		} else {
+			writes.Go(func() error { return r.keep(ctx, pod, p) })
+		}
 	}
-	return reconcile.Result{}, writes.Wait()
+	if err = cmp.Or(writes.Wait(), err); isStale(err) {
+		// The change is on its way to the cache, unless a webhook only said so.
+		return reconcile.Result{RequeueAfter: settle}, nil
+	}
+	return reconcile.Result{}, err
 }
 
 // renew returns the promises to a family's gated pods, and the pods that are due a write. A
@@ -116,8 +129,10 @@ func (earlier promises) renew(pods []corev1.Pod) (promised promises, due []*core
 			taken[seat{role, slot}] = true
 		}
 	}
+	// In order of creation, as the scheduler takes them. Its time has only seconds.
 	slices.SortFunc(due, func(a, b *corev1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+		order, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+		return cmp.Or(order, strings.Compare(a.Name, b.Name))
 	})
 	next := map[string]int{}
 	for _, pod := range due {
@@ -145,8 +160,8 @@ func (r *releaser) keep(ctx context.Context, pod *corev1.Pod, p *promise) error 
 	}
 	outcome, err := release(ctx, r.Client, pod, decision, err)
 	switch {
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		// The change is on its way to the cache.
+	case isStale(err):
+		return err
 	case err != nil:
 		r.Observer.WriteFailed()
 		return err
