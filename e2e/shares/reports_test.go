@@ -38,11 +38,12 @@ func TestSharesComeToARunningWorkload(t *testing.T) {
 	want(0, `warning: shares\s+these have pods from before`, "status")
 	want(0, `on-demand +- +1 +- +2\n +spot +- +1 +- +2\n`, "explain", "deployment/late")
 	want(1, `capacity-type=spot`, "audit")
-	want(0, ``, "rebalance", "--execute")
+	want(0, `(?s)\[1/4\] Evicted .*needs a slot.*Moved 4 pods`, "rebalance", "--execute")
 
 	pods := s.ready("late", 4)
 	assert.Equal(t, counts{"on-demand": 2, "spot": 2}, tally(pods, poolOf))
-	want(0, ``, "audit")
+	assertSlots(t, pods)
+	want(0, `all follow today's rules`, "audit")
 	want(0, `"cannotReturn": 2`, "drill", "--lose", "karpenter.sh/capacity-type=spot", "-o", "json")
 	for _, pod := range pods {
 		if poolOf(&pod) == "spot" {

@@ -106,7 +106,7 @@ func (m *mover) mend(ctx context.Context, f *Finding) error {
 	}
 	before := len(m.report.Moves)
 	// A Pending pod goes first: it serves no one, and its peers wait for it.
-	misplaced := slices.Clone(f.misplaced)
+	misplaced := m.rules.inSlotOrder(f)
 	slices.SortStableFunc(misplaced, func(a, b *simulate.Pod) int { return trueFirst(a.IsPending(), b.IsPending()) })
 	for _, pod := range misplaced {
 		if err := m.mendMisplaced(ctx, f, pod); err != nil || m.firstOnly && len(m.report.Moves) > before {

@@ -18,12 +18,16 @@ type Motive struct {
 	Pending bool
 	Unmet   *Value
 	Preset  ruleset.Preset
+	// NoSlot is set for a pod whose replacement will get one.
+	NoSlot bool
 }
 
 func (m Motive) String() string {
 	switch {
 	case m.Pending:
 		return "Pending under other rules"
+	case m.NoSlot:
+		return "needs a slot, for its share"
 	case m.Unmet != nil:
 		return fmt.Sprint("needs ", *m.Unmet)
 	case m.Preset != "":
@@ -54,6 +58,8 @@ func (m *mover) goalOf(ctx context.Context, pod *simulate.Pod) (*goal, error) {
 		return nil, err
 	} else if node == nil {
 		return &goal{Motive: Motive{Pending: pod.IsPending()}}, nil
+	} else if _, dealt := m.rules.slots[pod.Ref()]; dealt {
+		return &goal{Motive: Motive{NoSlot: true}}, nil
 	} else if unmet := unmetOn(&node.Node, today.after); unmet != nil {
 		return &goal{Motive: Motive{Unmet: unmet}}, nil
 	}

@@ -75,6 +75,28 @@ func (d *decider) dealSlots(ctx context.Context, siblings []*simulate.Pod) error
 	return nil
 }
 
+// inSlotOrder returns a finding's misplaced pods. A replacement takes the lowest free slot,
+// so one that lacks a slot comes after all its siblings that are due a lower one.
+func (d *decider) inSlotOrder(f *Finding) []*simulate.Pod {
+	var pods, slotless []*simulate.Pod
+	highest := map[*[]*simulate.Pod]int{}
+	for _, pod := range f.misplaced {
+		if slot, dealt := d.slots[pod.Ref()]; dealt {
+			highest[pod.Siblings] = max(highest[pod.Siblings], slot)
+		} else {
+			pods = append(pods, pod)
+		}
+	}
+	for _, pod := range f.pods {
+		last, due := highest[pod.Siblings]
+		if slot, dealt := d.slots[pod.Ref()]; dealt && due && slot <= last {
+			slotless = append(slotless, pod)
+		}
+	}
+	// Slots were dealt in the order of the pods.
+	return append(pods, slotless...)
+}
+
 // Split is how shares bear on a pod or a workload.
 type Split struct {
 	engine.Split
@@ -99,13 +121,16 @@ func (s *Split) count(replicas int32) {
 
 // Verdict says which share a pod gets, and why.
 func (s *Split) Verdict(kind string) string {
+	const shown = " The first share's fields are shown."
 	switch {
 	case kind == kube.KindStatefulSet:
-		return "Each pod gets its share by its ordinal. The fields below are those of the first."
+		return "Each pod gets its share by its ordinal." + shown
+	case kind == kube.KindJob || kind == kube.KindCronJob:
+		return "Each pod gets its share by its index if it has one, or else by a slot, which takes serve --balance." + shown
 	case kind == kube.KindDaemonSet:
 		return "One template cannot be split, so it takes the first share."
 	case kind != kube.KindPod:
-		return "Each pod gets its share by its index in a Job, or else by a slot, which takes serve --balance. The fields below are those of the first."
+		return "Each pod gets its share by a slot, which takes serve --balance." + shown
 	case s.Basis == engine.Gated:
 		return "It waits behind the gate " + engine.ShareGate + " for a slot, and has no pool yet."
 	case s.Slot == nil:
