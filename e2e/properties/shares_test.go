@@ -1,6 +1,7 @@
 package properties
 
 import (
+	"cmp"
 	"crypto/rand"
 	"strings"
 	"testing"
@@ -57,7 +58,11 @@ func TestTheAPIServerAcceptsEveryRelease(t *testing.T) {
 			require.NoError(g, err)
 			fields, err := after.Decode()
 			require.NoError(g, err)
-			pod.Spec.SchedulingGates, pod.Spec.NodeSelector, pod.Spec.Tolerations, pod.Spec.Affinity = nil, fields.NodeSelector, fields.Tolerations, fields.Affinity
+			pod.Spec.SchedulingGates, pod.Spec.NodeSelector, pod.Spec.Tolerations = nil, fields.NodeSelector, fields.Tolerations
+			if fields.Affinity != nil && fields.Affinity.NodeAffinity != nil {
+				pod.Spec.Affinity = cmp.Or(pod.Spec.Affinity, &corev1.Affinity{})
+				pod.Spec.Affinity.NodeAffinity = fields.Affinity.NodeAffinity
+			}
 			for _, annotation := range decision.Annotations() {
 				if annotation.Value != "" {
 					pod.Annotations[annotation.Key] = annotation.Value

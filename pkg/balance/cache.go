@@ -51,8 +51,9 @@ func cacheOptions() cache.Options {
 	return cache.Options{
 		DefaultLabelSelector: labels.NewSelector().Add(*labelled), DefaultUnsafeDisableDeepCopy: new(true), SyncPeriod: new(time.Duration(0)),
 		DefaultTransform: func(object any) (any, error) {
+			// In place, or each pod would be held twice until the first list is done.
 			if pod, ok := object.(*corev1.Pod); ok {
-				return trim(pod), nil
+				*pod = *trim(pod)
 			}
 			return object, nil
 		},
