@@ -29,7 +29,7 @@ func median[T time.Duration | float64](samples []T) T {
 
 // watchUntil returns a function that waits until so many more pods have passed a test.
 func (s *stage) watchUntil(test func(*corev1.Pod) bool) (wait func(pods int)) {
-	events, err := cluster.Client.CoreV1().Pods(s.name).Watch(s.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(600))})
+	events, err := cluster.Client.CoreV1().Pods(s.name).Watch(s.Context(), metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(600))})
 	require.NoError(s, err)
 	s.Cleanup(events.Stop)
 	passed := sets.New[types.UID]()
@@ -37,7 +37,7 @@ func (s *stage) watchUntil(test func(*corev1.Pod) bool) (wait func(pods int)) {
 		for want := len(passed) + pods; len(passed) < want; {
 			event := <-events.ResultChan()
 			pod, ok := event.Object.(*corev1.Pod)
-			require.True(s, ok, "the watch has ended")
+			require.True(s, ok, "the watch has ended: %v", event.Object)
 			if event.Type != watch.Deleted && test(pod) {
 				passed.Insert(pod.UID)
 			}
