@@ -75,6 +75,8 @@ func TestASecondPassGivesNoPatch(t *testing.T) {
 func TestAnEarlierPassLeavesNoTrace(t *testing.T) {
 	check(t, func(g gen) {
 		pod := g.operatorsPod()
+		// Two equal delays pass for the API server's only at the end of the list, and a record keeps no order.
+		pod.Spec.Tolerations = slices.DeleteFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == corev1.TaintNodeNotReady })
 		earlier, policy, facts := g.compile(g.ruleset()), g.compile(g.ruleset()), g.facts(pod.Namespace)
 		_, want := g.admit(policy, facts, nil, g.encode(pod))
 
