@@ -29,15 +29,30 @@ func median[T time.Duration | float64](samples []T) T {
 
 // watchUntil returns a function that waits until so many more pods have passed a test.
 func (s *stage) watchUntil(test func(*corev1.Pod) bool) (wait func(pods int)) {
-	events, err := cluster.Client.CoreV1().Pods(s.name).Watch(s.Context(), metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(600))})
-	require.NoError(s, err)
-	s.Cleanup(events.Stop)
+	var events watch.Interface
+	start := func() {
+		var err error
+		events, err = cluster.Client.CoreV1().Pods(s.name).Watch(s.Context(), metav1.ListOptions{ResourceVersion: "0"})
+		require.NoError(s, err)
+		s.Cleanup(events.Stop)
+	}
+	start()
 	passed := sets.New[types.UID]()
 	return func(pods int) {
+		deadline := time.After(5 * time.Minute)
 		for want := len(passed) + pods; len(passed) < want; {
-			event := <-events.ResultChan()
+			var event watch.Event
+			select {
+			case event = <-events.ResultChan():
+			case <-deadline:
+				s.Fatalf("%d pods are still waiting", want-len(passed))
+			}
 			pod, ok := event.Object.(*corev1.Pod)
-			require.True(s, ok, "the watch has ended: %v", event.Object)
+			if !ok {
+				// The API server ends a watch that falls behind. A new one starts with every pod.
+				start()
+				continue
+			}
 			if event.Type != watch.Deleted && test(pod) {
 				passed.Insert(pod.UID)
 			}
