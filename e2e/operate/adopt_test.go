@@ -34,7 +34,7 @@ func TestTheAdoptionWalk(t *testing.T) {
 		s.waitReady(4 + i)
 	}
 	s.addNodes(controlplane.Pool{Name: "db", Zones: threeZones}.Nodes()...)
-	s.label("orders-0", "spilo-role", "master")
+	s.setRole("orders-0", "master")
 
 	page, dir := s.page("adopt.md"), t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "rules.yaml"), []byte(blocks(page, "yaml")[0]), 0o600))
@@ -54,7 +54,7 @@ func TestTheAdoptionWalk(t *testing.T) {
 		}
 		if strings.Contains(step[2], "rolling-update-required") {
 			// As the operator would.
-			s.label("orders-1", "spilo-role", "master")
+			s.setRole("orders-1", "master")
 			require.NoError(t, cluster.Client.CoreV1().Pods(s.name).Delete(t.Context(), "orders-0", atOnce))
 			s.waitReady(6)
 		}
@@ -67,6 +67,7 @@ func (s *stage) shell(dir, command string) result {
 	kubectl, err := cluster.Command(s.Context(), tools.Kubectl)
 	require.NoError(s, err)
 	cmd := exec.CommandContext(s.Context(), "/bin/sh", "-c", command)
-	cmd.Dir, cmd.Env = dir, append(kubectl.Env, "PATH="+filepath.Dir(binary)+":"+filepath.Dir(kubectl.Path), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	cmd.Dir, cmd.Env = dir, kubectl.Env
+	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(binary)+":"+filepath.Dir(kubectl.Path), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	return s.finish(cmd)
 }

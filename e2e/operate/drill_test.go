@@ -47,7 +47,7 @@ func TestADrillForetellsARealOutage(t *testing.T) {
 		"strict: topologyPolicy: spreadAcrossZones, topologyOptions: {minZones: 3}")
 
 	// These start while zone a has the only node. Each etcd member is a workload of its own.
-	nodes := s.nodes("any", 1, threeZones...)
+	nodes := s.nodes("any", threeZones...)
 	s.addNodes(nodes[0])
 	s.apply(
 		workload{name: "early", replicas: 2}.deployment(),
@@ -70,7 +70,7 @@ func TestADrillForetellsARealOutage(t *testing.T) {
 	s.waitReady(26)
 	for _, pod := range s.pods("application=spilo") {
 		if zoneOf(&pod) == "a" {
-			s.label(pod.Name, "spilo-role", "master")
+			s.setRole(pod.Name, "master")
 		}
 	}
 
@@ -185,7 +185,7 @@ func TestADrillWithRulesThatAreNotApplied(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, "untried")
 	s.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: untried, annotations: {scheduler.alpha.kubernetes.io/node-selector: stage=untried}}}`)
-	s.addNodes(s.nodes("any", 1, threeZones...)...)
+	s.addNodes(s.nodes("any", threeZones...)...)
 	s.apply(workload{name: "web", replicas: 3, cpu: 30, spec: `topologySpreadConstraints: [
 		{topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {app: web}}}]`}.deployment())
 	s.waitReady(3)

@@ -74,9 +74,9 @@ func newStage(t *testing.T, name string) *stage {
 	return s
 }
 
-// nodes returns some that are named STAGE-POOL-ZONE1 and so on, and labelled pool=POOL.
-func (s *stage) nodes(pool string, perZone int, zones ...string) []*corev1.Node {
-	return controlplane.Pool{Name: s.name + "-" + pool, Zones: zones, PerZone: perZone, Labels: map[string]string{"stage": s.name, "pool": pool}}.Nodes()
+// nodes returns some that are named STAGE-POOL-ZONE1, and labelled pool=POOL.
+func (s *stage) nodes(pool string, zones ...string) []*corev1.Node {
+	return controlplane.Pool{Name: s.name + "-" + pool, Zones: zones, Labels: map[string]string{"stage": s.name, "pool": pool}}.Nodes()
 }
 
 func (s *stage) addNodes(nodes ...*corev1.Node) {
@@ -219,14 +219,14 @@ func (s *stage) file(content string) string {
 	return path
 }
 
-// label sets or, given "", removes one, as an operator would.
-func (s *stage) label(pod, key, value string) {
+// setRole sets or, given "", removes the label that Patroni would.
+func (s *stage) setRole(pod, value string) {
 	s.Helper()
 	encoded := "null"
 	if value != "" {
 		encoded = `"` + value + `"`
 	}
-	s.patch(pod, fmt.Sprintf(`{"metadata": {"labels": {%q: %s}}}`, key, encoded))
+	s.patch(pod, fmt.Sprintf(`{"metadata": {"labels": {"spilo-role": %s}}}`, encoded))
 }
 
 func (s *stage) patch(pod, patch string) {

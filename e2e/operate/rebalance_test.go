@@ -67,11 +67,11 @@ func (s *stage) addBudget(name, labels, limit string, allowed int32) {
 func changePool(t *testing.T, name, applications string, pods int, manifests ...string) (*stage, *watcher) {
 	s := newStage(t, name)
 	w := s.watch()
-	s.addNodes(s.nodes("old", 1, threeZones...)...)
+	s.addNodes(s.nodes("old", threeZones...)...)
 	s.setRules(applications + ": nodeSelector: {pool: old}")
 	s.apply(manifests...)
 	w.begin(pods, nil)
-	s.addNodes(s.nodes("new", 1, threeZones...)...)
+	s.addNodes(s.nodes("new", threeZones...)...)
 	s.setRules(applications + ": nodeSelector: {pool: new}, topologyPolicy: spreadAcrossZones")
 	return s, w
 }
@@ -103,7 +103,7 @@ func TestRebalanceAfterAPoolChange(t *testing.T) {
 		workload{name: "scratch", replicas: 2, spec: "volumes: [{name: scratch, emptyDir: {}}]"}.deployment(),
 		workload{name: "frozen", replicas: 2}.deployment(),
 		`{apiVersion: v1, kind: Pod, metadata: {name: bare, labels: {app: bare}}, spec: {containers: [{name: main, image: example.invalid/app}]}}`)
-	s.label("orders-1", "spilo-role", "master")
+	s.setRole("orders-1", "master")
 	s.addBudget("web", "app: web", "minAvailable: 2", 1)
 	s.addBudget("frozen", "app: frozen", "maxUnavailable: 0", 0)
 	left := map[string]string{"orders": "primary", "files": "volume", "lone": "loneReplica", "scratch": "emptyDir", "frozen": "disruptionBudget", "bare": "barePod"}
@@ -141,7 +141,7 @@ func TestTwoRunsAtOnceAfterALopsidedScaleDown(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, "lopsided")
 	w := s.watch()
-	s.addNodes(s.nodes("any", 1, threeZones...)...)
+	s.addNodes(s.nodes("any", threeZones...)...)
 	s.setRules("web: topologyPolicy: spreadAcrossZones")
 	s.apply(workload{name: "web", replicas: 9, spec: slow}.deployment())
 	s.waitReady(9)
@@ -187,14 +187,14 @@ func (s *stage) zones() map[string]int {
 func TestAFailoverBetweenTwoMoves(t *testing.T) {
 	t.Parallel()
 	s, w := changePool(t, "failover", "postgres", 3, workload{name: "orders", replicas: 3, labels: spilo, spec: slow}.statefulSet(""))
-	s.label("orders-2", "spilo-role", "master")
+	s.setRole("orders-2", "master")
 	planned, _ := report[rebalanceReport](s, "rebalance")
 	require.Equal(t, "orders-1", planned.Moves[1].Pod)
 
 	w.begin(3, func(pod *corev1.Pod) {
 		if pod.Name == "orders-0" {
-			s.label("orders-2", "spilo-role", "")
-			s.label("orders-1", "spilo-role", "master")
+			s.setRole("orders-2", "")
+			s.setRole("orders-1", "master")
 		}
 	})
 	done, _ := report[rebalanceReport](s, "rebalance", "--execute")
@@ -224,7 +224,7 @@ func TestAReplacementThatStaysPending(t *testing.T) {
 	t.Parallel()
 	s, w := changePool(t, "pending", "db", 3, workload{name: "db", replicas: 3}.statefulSet(""))
 	cordon := func(cordoned bool) {
-		for _, node := range s.nodes("new", 1, threeZones...) {
+		for _, node := range s.nodes("new", threeZones...) {
 			patch := fmt.Appendf(nil, `{"spec": {"unschedulable": %t}}`, cordoned)
 			_, err := cluster.Client.CoreV1().Nodes().Patch(t.Context(), node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			require.NoError(t, err)

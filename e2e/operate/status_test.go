@@ -118,7 +118,7 @@ func TestStatusFindsFaultsOfTheWebhook(t *testing.T) {
 		hook.ClientConfig.URL, hook.ClientConfig.Service = nil, &admissionv1.ServiceReference{Namespace: berth.Namespace, Name: "berth", Port: new(int32(8443))}
 	})
 	assert.Regexp(t, `0 of \d ready.* \| see why it has no`, s.wantStatus("NoReadyReplica"))
-	s.addNodes(s.nodes("any", 1, "a")...)
+	s.addNodes(s.nodes("any", "a")...)
 	assert.Regexp(t, `x509: `, s.wantStatus("BundleMismatch"), "from the Secret")
 
 	// Berth's only replica is on the stage's node, and has no other.
@@ -157,7 +157,7 @@ func TestStatusFindsFaultsOfRulesPoolsAndNamespaces(t *testing.T) {
 	require.NoError(t, configMaps.Delete(t.Context(), "forgotten", atOnce))
 	s.registerAfresh()
 
-	nodes := s.nodes("idle", 1, "a", "b")
+	nodes := s.nodes("idle", "a", "b")
 	nodes[0].Spec.Taints = []corev1.Taint{{Key: "dedicated", Value: "idle", Effect: corev1.TaintEffectNoSchedule}}
 	require.NoError(t, cluster.AddNodes(t.Context(), nodes...))
 	require.NoError(t, berth.WriteRules(t.Context(), cluster, "idle", "apiVersion: berth.dev/v1\nkind: Ruleset\npools: [{name: idle, nodeLabel: pool=idle, taints: ['dedicated=idle:NoSchedule']}]"))

@@ -49,7 +49,8 @@ func (g gen) ambiguous(first, second string) string {
 	case "case":
 		rest = strings.ToUpper(rest[:2]) + rest[2:]
 	case "null":
-		rest = rest[:strings.Index(rest, ":")] + ":null}"
+		name, _, _ := strings.Cut(rest, ":")
+		rest = name + ":null}"
 	}
 	if g.oneIn(2) {
 		return "{" + rest[:len(rest)-1] + "," + first[1:]

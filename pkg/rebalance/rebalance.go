@@ -112,7 +112,7 @@ func (r *run) loop(ctx context.Context) error {
 		case len(report.Moves) > 0:
 			last, err = r.move(ctx, report.Moves[0])
 		case settling >= 0:
-			r.Observer.Waiting(report.Left[settling].Workload.String() + " to settle")
+			r.Observer.Waiting(report.Left[settling].String() + " to settle")
 			err = pause(ctx, r.idleSince)
 		default:
 			return nil

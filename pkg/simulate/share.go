@@ -25,7 +25,8 @@ type lastPod struct {
 
 // requestsOf is the function of that name, but spares most pods the sums.
 func (last *lastPod) requestsOf(pod *corev1.Pod) Resources {
-	lists := append(last.spare[:0], pod.Spec.Overhead)
+	lists := last.spare[:0]
+	lists = append(lists, pod.Spec.Overhead)
 	for i := range pod.Spec.Containers {
 		lists = append(lists, pod.Spec.Containers[i].Resources.Requests)
 	}
