@@ -33,6 +33,13 @@ func newPod(name, role, slot string) corev1.Pod {
 	return pod
 }
 
+func members(pods ...corev1.Pod) (members []*member) {
+	for i := range pods {
+		members = append(members, memberOf(&pods[i]))
+	}
+	return members
+}
+
 func slotsDue(promised promises, due []*corev1.Pod) map[string]int {
 	slots := map[string]int{}
 	for _, pod := range due {
@@ -48,22 +55,22 @@ func TestGatedPodsGetTheLowestFreeSlots(t *testing.T) {
 		newPod("zero", "web", "0"), newPod("two", "web", "2"), newPod("odd", "web", "-1"), ending, failed,
 		newPod("b", "web", ""), newPod("a", "web", ""), forged, newPod("head", "head", ""),
 	}
-	assert.Equal(t, map[string]int{"a": 1, "b": 3, "c": 4, "head": 0}, slotsDue(promises(nil).renew(pods)))
+	assert.Equal(t, map[string]int{"a": 1, "b": 3, "c": 4, "head": 0}, slotsDue(promises(nil).renew(members(pods...))))
 }
 
 func TestAPromiseHoldsUntilTheCacheShowsItsOutcome(t *testing.T) {
 	pods := []corev1.Pod{newPod("b", "web", ""), newPod("c", "web", "")}
-	promised, _ := promises(nil).renew(pods)
+	promised, _ := promises(nil).renew(members(pods...))
 	promised["b"].spent = "1"
 
 	pods = append(pods, newPod("a", "web", ""))
-	promised, due := promised.renew(pods)
+	promised, due := promised.renew(members(pods...))
 	assert.Equal(t, map[string]int{"c": 1, "a": 2}, slotsDue(promised, due), "b's write is on its way, and c's may have been made")
 
-	promised, due = promised.renew(append(pods[:2:2], newPod("d", "web", "")))
+	promised, due = promised.renew(members(pods[0], pods[1], newPod("d", "web", "")))
 	assert.Equal(t, map[string]int{"c": 1, "d": 2}, slotsDue(promised, due), "a has been deleted")
 
-	promised, _ = promised.renew([]corev1.Pod{newPod("b", "web", "0")})
+	promised, _ = promised.renew(members(newPod("b", "web", "0")))
 	assert.Empty(t, promised)
 }
 
@@ -75,7 +82,7 @@ func TestCosts(t *testing.T) {
 	}
 	costs := func(pods ...corev1.Pod) map[string]int {
 		byName := map[string]int{}
-		for pod, cost := range costsOf(pods, func(name string) *kube.Node { return &kube.Node{Labels: kube.Labels{{Key: "hall", Value: name[:1]}}} }) {
+		for pod, cost := range costsOf(members(pods...), func(name string) *kube.Node { return &kube.Node{Labels: kube.Labels{{Key: "hall", Value: name[:1]}}} }) {
 			byName[pod.Name] = cost
 		}
 		return byName
@@ -87,9 +94,9 @@ func TestCosts(t *testing.T) {
 	assert.Equal(t, map[string]int{"slotted": -5, "p": surplusCost}, costs(running("slotted", "5", "a1"), running("p", "", "a1"), theirs, newPod("gated", "web", "")))
 }
 
-func TestTrimKeepsWhoseCostItIs(t *testing.T) {
+func TestTheCacheKeepsWhoseCostItIs(t *testing.T) {
 	for manager, ours := range map[string]bool{fieldManager: true, "kubectl": false} {
-		pod := newPod("a", "web", "1")
+		pod := newPod("a", "web", "")
 		pod.Annotations[corev1.PodDeletionCost] = "-1"
 		pod.ManagedFields = []metav1.ManagedFieldsEntry{
 			{Manager: fieldManager, FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:berth.dev/slot":{}}}}`)},
@@ -98,10 +105,10 @@ func TestTrimKeepsWhoseCostItIs(t *testing.T) {
 		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname}},
 		}}
-		trimmed := trim(&pod)
-		assert.Equal(t, ours, mayWriteCost(trimmed))
-		assert.Equal(t, []string{corev1.LabelHostname, corev1.LabelTopologyZone}, spreadKeys(&trimmed.Spec))
-		assert.Equal(t, trimmed, trim(trimmed))
+		m := memberOf(&pod)
+		assert.Equal(t, ours, m.mayWriteCost)
+		assert.Equal(t, ours, mayWriteCost(m.gated))
+		assert.Equal(t, []string{corev1.LabelHostname, corev1.LabelTopologyZone}, m.spreadKeys)
 	}
 }
 

@@ -73,8 +73,8 @@ func (b *Balancer) Status() (leads bool, gated int, oldest time.Duration) {
 		return false, 0, 0
 	}
 	waiting := pods.gated()
-	for i := range waiting {
-		oldest = max(oldest, time.Since(waiting[i].CreationTimestamp.Time))
+	for _, pod := range waiting {
+		oldest = max(oldest, time.Since(pod.gated.CreationTimestamp.Time))
 	}
 	return true, len(waiting), oldest
 }
@@ -117,11 +117,12 @@ func (b *Balancer) campaign(ctx context.Context) error {
 	log := logr.FromContextOrDiscard(ctx)
 	config := rest.CopyConfig(b.config.Cluster)
 	config.QPS = -1
+	pods := &podCache{}
 	m, err := manager.New(config, manager.Options{
 		// The manager says at length that it starts and stops.
 		Logger:  log.V(1),
 		Metrics: metricsserver.Options{BindAddress: "0"},
-		Cache:   cacheOptions(),
+		Cache:   pods.options(),
 
 		LeaderElection: true, LeaderElectionID: leaseName, LeaderElectionResourceLockInterface: b.lease, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: new(leaseDuration), RenewDeadline: new(renewDeadline), RetryPeriod: new(retryPeriod),
@@ -129,13 +130,12 @@ func (b *Balancer) campaign(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pods := &podCache{Cache: m.GetCache()}
 	defer b.pods.Store(nil)
 	err = errors.Join(
-		pods.control(m, "release", newReleaser(b.config, pods), releaseWorkers, whenGated()),
-		pods.control(m, "costs", &coster{b.config, pods}, costWorkers, whenRanksChange()),
+		control(m, "release", newReleaser(b.config, pods), releaseWorkers, whenGated()),
+		control(m, "costs", &coster{b.config, pods}, costWorkers, whenRanksChange()),
 		m.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			if _, err := pods.GetInformer(ctx, &corev1.Pod{}); err != nil {
+			if _, err := m.GetCache().GetInformer(ctx, &corev1.Pod{}); err != nil {
 				return err
 			}
 			b.pods.Store(pods)

@@ -2,7 +2,6 @@ package balance
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -29,17 +28,18 @@ type coster struct {
 }
 
 func whenRanksChange() podHandler {
-	add := func(q queue, pod *corev1.Pod) {
-		if kube.ControllerOf(pod).Is(kube.KindReplicaSet) {
-			q.AddAfter(familyOf(pod), settle)
+	add := func(q queue, pod *member) {
+		if pod.inReplicaSet {
+			q.AddAfter(pod.family, settle)
 		}
 	}
 	return podHandler{
-		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*corev1.Pod], q queue) { add(q, e.Object) },
-		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*corev1.Pod], q queue) { add(q, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], q queue) {
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*member], q queue) { add(q, e.Object) },
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*member], q queue) { add(q, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*member], q queue) {
 			was, is := e.ObjectOld, e.ObjectNew
-			if was.Spec.NodeName != is.Spec.NodeName || isLive(was) != isLive(is) || familyOf(was) != familyOf(is) || !maps.Equal(was.Annotations, is.Annotations) {
+			if was.node != is.node || was.live != is.live || was.family != is.family ||
+				was.hasSlot != is.hasSlot || was.slot != is.slot || was.cost != is.cost || was.mayWriteCost != is.mayWriteCost {
 				add(q, was)
 				add(q, is)
 			}
@@ -47,16 +47,13 @@ func whenRanksChange() podHandler {
 	}
 }
 
-func (c *coster) Reconcile(ctx context.Context, f family) (result reconcile.Result, err error) {
-	pods, err := c.pods.of(ctx, f)
-	if err != nil {
-		return result, err
-	}
+func (c *coster) Reconcile(ctx context.Context, f family) (reconcile.Result, error) {
+	var result reconcile.Result
 	var failure error
-	for pod, cost := range costsOf(pods, c.Facts.Node) {
-		if value := strconv.Itoa(cost); pod.Annotations[corev1.PodDeletionCost] != value {
-			costed := pod.DeepCopy()
-			costed.Annotations[corev1.PodDeletionCost] = value
+	for m, cost := range costsOf(c.pods.of(f), c.Facts.Node) {
+		if value := strconv.Itoa(cost); m.cost != value {
+			pod, costed := &corev1.Pod{ObjectMeta: m.ObjectMeta}, &corev1.Pod{ObjectMeta: m.ObjectMeta}
+			costed.Annotations = map[string]string{corev1.PodDeletionCost: value}
 			switch err := write(ctx, c.Client, pod, costed); {
 			case isStale(err):
 				result.RequeueAfter = settle
@@ -77,29 +74,27 @@ func (c *coster) Reconcile(ctx context.Context, f family) (result reconcile.Resu
 }
 
 // costsOf returns the costs that a ReplicaSet's pods should have, but for those that are not the controller's to set.
-func costsOf(pods []corev1.Pod, nodeNamed func(string) *kube.Node) map[*corev1.Pod]int {
-	costs, offset := map[*corev1.Pod]int{}, 0
-	var slotless []*corev1.Pod
-	for i := range pods {
-		pod := &pods[i]
-		slot, found := slotOf(pod)
-		if !isLive(pod) || isGated(pod) {
+func costsOf(pods []*member, nodeNamed func(string) *kube.Node) map[*member]int {
+	costs, offset := map[*member]int{}, 0
+	var slotless []*member
+	for _, pod := range pods {
+		if !pod.live || pod.gated != nil {
 			continue
 		}
-		if found {
+		if pod.hasSlot {
 			offset = surplusCost
 		}
 		switch {
-		case !mayWriteCost(pod):
-		case found:
-			costs[pod] = -slot
-		case pod.Spec.NodeName != "":
+		case !pod.mayWriteCost:
+		case pod.hasSlot:
+			costs[pod] = -pod.slot
+		case pod.node != "":
 			slotless = append(slotless, pod)
 		}
 	}
 	var keys []string
 	for _, pod := range slotless {
-		keys = append(keys, spreadKeys(&pod.Spec)...)
+		keys = append(keys, pod.spreadKeys...)
 	}
 	if keys == nil && offset == 0 {
 		return costs
@@ -111,17 +106,17 @@ func costsOf(pods []corev1.Pod, nodeNamed func(string) *kube.Node) map[*corev1.P
 	replicas := make([]*replica, len(slotless))
 	for i, pod := range slotless {
 		replicas[i] = &replica{name: pod.Name, was: unranked}
-		if cost, err := strconv.Atoi(pod.Annotations[corev1.PodDeletionCost]); err == nil && cost <= offset {
+		if cost, err := strconv.Atoi(pod.cost); err == nil && cost <= offset {
 			replicas[i].was = offset - cost
 		}
 		var labels kube.Labels
-		if node := nodeNamed(pod.Spec.NodeName); node != nil {
+		if node := nodeNamed(pod.node); node != nil {
 			labels = node.Labels
 		}
 		for _, key := range keys {
 			replicas[i].domains = append(replicas[i].domains, labels.Get(key))
 		}
-		replicas[i].domains = append(replicas[i].domains, pod.Spec.NodeName)
+		replicas[i].domains = append(replicas[i].domains, pod.node)
 	}
 	rank(replicas)
 	for i, pod := range slotless {

@@ -31,10 +31,6 @@ func isGated(pod *corev1.Pod) bool {
 	return isLive(pod) && slices.ContainsFunc(pod.Spec.SchedulingGates, isOurGate)
 }
 
-func slotOf(pod *corev1.Pod) (int, bool) {
-	return engine.ParseSlot(pod.Annotations[engine.SlotAnnotation])
-}
-
 // mayWriteCost reports whether a pod has no deletion cost, or one of the controller's.
 func mayWriteCost(pod *corev1.Pod) bool {
 	_, found := pod.Annotations[corev1.PodDeletionCost]
@@ -43,56 +39,40 @@ func mayWriteCost(pod *corev1.Pod) bool {
 	})
 }
 
-// trim returns what the controller needs of a pod, and shares nothing large with it. Trimming twice changes nothing.
+// trim returns all that the release of a gated pod reads.
 func trim(from *corev1.Pod) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: from.Namespace, Name: from.Name, UID: from.UID, ResourceVersion: from.ResourceVersion,
-			CreationTimestamp: from.CreationTimestamp, DeletionTimestamp: from.DeletionTimestamp,
-			Labels: map[string]string{engine.BalanceLabel: from.Labels[engine.BalanceLabel]}, Annotations: map[string]string{},
+			CreationTimestamp: from.CreationTimestamp, Labels: from.Labels, Annotations: map[string]string{},
 		},
-		Spec:   corev1.PodSpec{NodeName: from.Spec.NodeName},
+		Spec:   from.Spec,
 		Status: corev1.PodStatus{Phase: from.Status.Phase},
 	}
+	pod.Spec.Containers, pod.Spec.InitContainers = bare(from.Spec.Containers), bare(from.Spec.InitContainers)
 	if owner := metav1.GetControllerOfNoCopy(from); owner != nil {
 		pod.OwnerReferences = []metav1.OwnerReference{*owner}
 	}
-	const longestNumber = len("-2147483648")
-	for _, key := range []string{engine.SlotAnnotation, corev1.PodDeletionCost} {
-		if value, found := from.Annotations[key]; found {
-			pod.Annotations[key] = strings.Clone(value[:min(len(value), longestNumber)])
-		}
-	}
-	if _, found := pod.Annotations[corev1.PodDeletionCost]; found && mayWriteCost(from) {
-		pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: fieldManager}}
-	}
-	if isGated(from) {
-		keepForRelease(pod, from)
-		return pod
-	}
-	for _, key := range spreadKeys(&from.Spec) {
-		pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints, corev1.TopologySpreadConstraint{TopologyKey: key})
-	}
-	return pod
-}
-
-// keepForRelease copies all that a decision reads.
-func keepForRelease(pod, from *corev1.Pod) {
-	pod.Labels = from.Labels
 	for key, value := range from.Annotations {
 		if strings.HasPrefix(key, kube.KeyPrefix) {
 			pod.Annotations[key] = value
 		}
 	}
-	bare := func(containers []corev1.Container) (kept []corev1.Container) {
-		for i := range containers {
-			c := &containers[i]
-			kept = append(kept, corev1.Container{Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy})
+	if cost, found := from.Annotations[corev1.PodDeletionCost]; found {
+		pod.Annotations[corev1.PodDeletionCost] = shortNumber(cost)
+		if mayWriteCost(from) {
+			pod.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: fieldManager}}
 		}
-		return kept
 	}
-	pod.Spec = from.Spec
-	pod.Spec.Containers, pod.Spec.InitContainers = bare(from.Spec.Containers), bare(from.Spec.InitContainers)
+	return pod
+}
+
+func bare(containers []corev1.Container) (kept []corev1.Container) {
+	for i := range containers {
+		c := &containers[i]
+		kept = append(kept, corev1.Container{Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy})
+	}
+	return kept
 }
 
 // spreadKeys returns the node labels over which a pod is spread.

@@ -57,37 +57,34 @@ func newReleaser(config Config, pods *podCache) *releaser {
 
 // whenGated also fires when a pod stops being gated, so that its promise is forgotten.
 func whenGated() podHandler {
-	add := func(q queue, pods ...*corev1.Pod) {
+	add := func(q queue, pods ...*member) {
 		for _, pod := range pods {
-			if isGated(pod) {
-				q.Add(familyOf(pod))
+			if pod.gated != nil {
+				q.Add(pod.family)
 			}
 		}
 	}
 	return podHandler{
-		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*corev1.Pod], q queue) { add(q, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*corev1.Pod], q queue) {
+		CreateFunc: func(_ context.Context, e event.TypedCreateEvent[*member], q queue) { add(q, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.TypedUpdateEvent[*member], q queue) {
 			add(q, e.ObjectOld, e.ObjectNew)
 		},
-		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*corev1.Pod], q queue) { q.Add(familyOf(e.Object)) },
+		DeleteFunc: func(_ context.Context, e event.TypedDeleteEvent[*member], q queue) { q.Add(e.Object.family) },
 	}
 }
 
 func (r *releaser) Reconcile(ctx context.Context, f family) (reconcile.Result, error) {
-	pods, err := r.pods.of(ctx, f)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
 	r.mu.Lock()
 	promised := r.promised[f]
 	r.mu.Unlock()
-	promised, due := promised.renew(pods)
+	promised, due := promised.renew(r.pods.of(f))
 	r.mu.Lock()
 	if r.promised[f] = promised; len(promised) == 0 {
 		delete(r.promised, f)
 	}
 	r.mu.Unlock()
 
+	var err error
 	var writes errgroup.Group
 	writes.SetLimit(parallelWrites)
 	for _, pod := range due {
@@ -108,25 +105,23 @@ func (r *releaser) Reconcile(ctx context.Context, f family) (reconcile.Result, e
 
 // renew returns the promises to a family's gated pods, and the pods that are due a write. A
 // pod that had none gets the lowest slot that is free among the live pods of its role.
-func (earlier promises) renew(pods []corev1.Pod) (promised promises, due []*corev1.Pod) {
+func (earlier promises) renew(members []*member) (promised promises, due []*corev1.Pod) {
 	type seat struct {
 		role string
 		slot int
 	}
 	promised, taken := promises{}, map[seat]bool{}
-	for i := range pods {
-		pod := &pods[i]
-		role, p := pod.Labels[engine.BalanceLabel], earlier[pod.UID]
-		switch slot, found := slotOf(pod); {
-		case isGated(pod):
+	for _, m := range members {
+		switch p := earlier[m.UID]; {
+		case m.gated != nil:
 			if p != nil {
-				promised[pod.UID], taken[seat{role, p.slot}] = p, true
+				promised[m.UID], taken[seat{m.role, p.slot}] = p, true
 			}
-			if p == nil || p.spent != pod.ResourceVersion {
-				due = append(due, pod)
+			if p == nil || p.spent != m.ResourceVersion {
+				due = append(due, m.gated)
 			}
-		case found && isLive(pod):
-			taken[seat{role, slot}] = true
+		case m.hasSlot && m.live:
+			taken[seat{m.role, m.slot}] = true
 		}
 	}
 	// In order of creation, as the scheduler takes them. Its time has only seconds.
