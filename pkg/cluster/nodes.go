@@ -3,7 +3,6 @@ package cluster
 import (
 	"net/http"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -13,10 +12,6 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-// protoFields names the parts of a protobuf message to keep, by field number.
-// A field with none of its own is kept whole.
-type protoFields map[protowire.Number]protoFields
-
 // placementFields are what a watch decodes of a node. Each kubelet's status
 // report sends the whole node, which is mostly images and managed fields.
 var placementFields = protoFields{
@@ -25,36 +20,11 @@ var placementFields = protoFields{
 	3: {2: nil},                  // status: allocatable
 }
 
-// trim returns a message with only the fields to keep.
-func (keep protoFields) trim(message []byte) ([]byte, error) {
-	var kept []byte
-	for len(message) > 0 {
-		number, kind, length := protowire.ConsumeField(message)
-		if length < 0 {
-			return nil, protowire.ParseError(length)
-		}
-		switch inner, wanted := keep[number]; {
-		case inner != nil && kind == protowire.BytesType:
-			_, _, tagLength := protowire.ConsumeTag(message)
-			value, _ := protowire.ConsumeBytes(message[tagLength:])
-			value, err := inner.trim(value)
-			if err != nil {
-				return nil, err
-			}
-			kept = protowire.AppendBytes(append(kept, message[:tagLength]...), value)
-		case wanted:
-			kept = append(kept, message[:length]...)
-		}
-		message = message[length:]
-	}
-	return kept, nil
-}
-
 // trimmedNode is a Node that takes only placementFields from protobuf.
 type trimmedNode struct{ corev1.Node }
 
 func (n *trimmedNode) Unmarshal(message []byte) error {
-	message, err := placementFields.trim(message)
+	message, err := placementFields.trim(nil, message)
 	if err != nil {
 		return err
 	}

@@ -38,8 +38,11 @@ func (c *Client) Get(ctx context.Context, scan Scan, kind, name string) (*simula
 
 // each visits the pods or built-in workloads of a kind. visit must not keep the object.
 func (c *Client) each(ctx context.Context, scan Scan, kind string, visit func(runtime.Object) error) error {
-	count := 0
-	_, err := c.readerOfKind(kind).each(ctx, scan.Namespace, "", func(stored runtime.Object) error {
+	reader, count := c.readerOfKind(kind), 0
+	if kind == kube.KindPod {
+		reader.decodeItem = new(podDecoder).decode
+	}
+	_, err := reader.each(ctx, scan.Namespace, "", func(stored runtime.Object) error {
 		if count++; count%(2*pageSize) == 1 {
 			scan.Listing(fmt.Sprintf("%ss: %d", kind, count-1))
 		}

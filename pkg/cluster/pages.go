@@ -1,21 +1,17 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 )
 
 // These bound the whole objects that are in memory at once.
@@ -28,7 +24,7 @@ const (
 const pageTimeout = time.Minute
 
 // each visits a consistent list page by page, and returns its resource version.
-// An object that visit keeps holds its whole page in memory.
+// An object that visit keeps may hold its whole page in memory.
 func (s resourceReader) each(ctx context.Context, namespace, selector string, visit func(runtime.Object) error) (string, error) {
 	// No resource version is set: with "0" the API server ignores the limit.
 	options := metav1.ListOptions{LabelSelector: selector, Limit: pageSize}
@@ -44,7 +40,7 @@ func (s resourceReader) each(ctx context.Context, namespace, selector string, vi
 		if size < maxPageBytes/4 {
 			options.Limit = min(options.Limit*2, pageSize)
 		}
-		if err := meta.EachListItem(page, visit); err != nil {
+		if err := s.eachItem(page, visit); err != nil {
 			return "", err
 		}
 		list, err := meta.ListAccessor(page)
@@ -65,24 +61,6 @@ func (s resourceReader) page(ctx context.Context, namespace string, options meta
 	meter := &pageMeter{limited: options.Limit > 1}
 	page, err := s.list(context.WithValue(ctx, pageMeterKey{}, meter), namespace, options)
 	return page, meter.size, err
-}
-
-var pageBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-// readPage is Do and Get, less the garbage of a new buffer for each page. Decoding copies all that it keeps.
-func readPage(ctx context.Context, request *rest.Request) (runtime.Object, error) {
-	body, err := request.Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	buffer := pageBuffers.Get().(*bytes.Buffer)
-	defer pageBuffers.Put(buffer)
-	buffer.Reset()
-	if _, err := buffer.ReadFrom(body); err != nil {
-		return nil, err
-	}
-	return runtime.Decode(scheme.Codecs.UniversalDeserializer(), buffer.Bytes())
 }
 
 type pageMeterKey struct{}
