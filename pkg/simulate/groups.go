@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -91,15 +92,18 @@ type podIndex struct {
 type shelf struct {
 	pods       map[kube.Label][]*podInfo
 	groups     map[kube.Label][]*group
-	bySelector map[string]*group
+	bySelector map[selectorSum]*group
 }
+
+// selectorSum stands for a selector, whose text is ten times as long.
+type selectorSum [sha256.Size]byte
 
 var anyLabel kube.Label
 
 func (x *podIndex) shelf(namespace string) *shelf {
 	s := x.shelves[namespace]
 	if s == nil {
-		s = &shelf{map[kube.Label][]*podInfo{}, map[kube.Label][]*group{}, map[string]*group{}}
+		s = &shelf{map[kube.Label][]*podInfo{}, map[kube.Label][]*group{}, map[selectorSum]*group{}}
 		x.shelves[namespace] = s
 		if namespace == metav1.NamespaceAll {
 			for _, pod := range x.all {
@@ -134,19 +138,19 @@ func (x *podIndex) file(s *shelf, pod *podInfo) {
 
 // group looks only at the pods with the selector's rarest label.
 func (x *podIndex) group(selector podSelector) *group {
-	namespace, key := selector.onlyNamespace(), selector.labels.AppendJSON(make([]byte, 0, 256))
+	namespace, key := selector.onlyNamespace(), selector.labels.AppendJSON(make([]byte, 0, 512))
 	if namespace == metav1.NamespaceAll {
 		key = fmt.Append(key, selector.scopes)
 	}
-	s := x.shelf(namespace)
-	if g := s.bySelector[string(key)]; g != nil {
+	s, sum := x.shelf(namespace), selectorSum(sha256.Sum256(key))
+	if g := s.bySelector[sum]; g != nil {
 		return g
 	}
 	g, rarest := &group{podSelector: selector}, s.rarest(selector.labels)
 	for _, pod := range s.pods[rarest] {
 		x.offer(g, pod)
 	}
-	s.bySelector[string(key)], s.groups[rarest] = g, append(s.groups[rarest], g)
+	s.bySelector[sum], s.groups[rarest] = g, append(s.groups[rarest], g)
 	return g
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -95,6 +96,10 @@ func (c *Cluster) hardOnPods(items scheduling.Items) scheduling.Items {
 	}
 	if !sameItems(hard, c.onPods) {
 		c.onPods = slices.Clone(hard)
+		for i := range c.onPods {
+			// A key that was read from JSON holds all the text around it in memory.
+			c.onPods[i].TopologyKey = strings.Clone(c.onPods[i].TopologyKey)
+		}
 	}
 	return c.onPods
 }

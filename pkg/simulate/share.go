@@ -96,6 +96,8 @@ func (last *lastPod) share(p *Pod) {
 		return
 	}
 	shareIfEqual(&p.Requests, previous.Requests)
+	shareText(p.Labels, previous.Labels)
+	shareText(p.Object.Annotations, previous.Object.Annotations)
 	shareIfEqual(&p.Labels, previous.Labels)
 	shareIfEqual(&p.Object.Labels, p.Labels)
 	shareIfEqual(&p.Object.Annotations, previous.Object.Annotations)
@@ -109,6 +111,17 @@ func (last *lastPod) share(p *Pod) {
 	}
 	if p.repels != nil && reflect.DeepEqual(p.repels, previous.repels) {
 		p.repels = previous.repels
+	}
+}
+
+// shareText is for labels that differ only in part, as those of two workloads or of a StatefulSet's pods do.
+func shareText(labels, others kube.Labels) {
+	for i := range min(len(labels), len(others)) {
+		if labels[i] == others[i] {
+			labels[i] = others[i]
+		} else if labels[i].Key == others[i].Key {
+			labels[i].Key = others[i].Key
+		}
 	}
 }
 
