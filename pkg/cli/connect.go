@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"runtime/debug"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -207,20 +205,11 @@ func (c *connection) scan(kinds ...string) cluster.Scan {
 	}
 }
 
-const manyPods, reportGCPercent = 20_000, 60
-
 // take returns a snapshot that holds the objects of some kinds.
 func (c *connection) take(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
-	snapshot, err := c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
-	if err != nil {
-		return nil, err
-	}
-	// From here on most of the heap stays in use, so that letting it double would cost much and save little.
-	if len(snapshot.Pods) > manyPods && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(reportGCPercent)
-	}
-	return snapshot, nil
+	paceReportGC()
+	return c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
 }
 
 // snapshot is take, but fails if there is nothing to check.

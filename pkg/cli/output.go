@@ -1,13 +1,14 @@
 package cli
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/text/rawjson"
@@ -48,17 +49,20 @@ func (f *outputFlag) Set(format string) error {
 	return nil
 }
 
-// writeJSON writes a report for -o json.
+// writeJSON writes a report for -o json, as encoding/json would but piece by piece: a large cluster's is tens of megabytes.
 func writeJSON(w io.Writer, report any) error {
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(report); err != nil {
-		return err
+	encoder := jsontext.NewEncoder(printableWriter{w}, jsonv1.DefaultOptionsV1(), jsontext.EscapeForHTML(false), jsontext.WithIndent("  "))
+	return json.MarshalEncode(encoder, report)
+}
+
+// printableWriter takes whole JSON tokens, and escapes what a terminal could act on.
+type printableWriter struct{ io.Writer }
+
+func (w printableWriter) Write(tokens []byte) (int, error) {
+	if _, err := w.Writer.Write(rawjson.EscapeUnprintable(tokens)); err != nil {
+		return 0, err
 	}
-	_, err := w.Write(rawjson.EscapeUnprintable(text.Bytes()))
-	return err
+	return len(tokens), nil
 }
 
 // counted returns "1 rule" or "2 rules".

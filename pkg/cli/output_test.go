@@ -1,10 +1,15 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/berth-k8s/berth/pkg/text/rawjson"
 )
 
 func TestJSONOutputEscapesWhatATerminalWouldObey(t *testing.T) {
@@ -20,4 +25,21 @@ func TestJSONOutputEscapesWhatATerminalWouldObey(t *testing.T) {
 		assert.Contains(t, got.stdout, "u009b31m", command)
 		assert.NotRegexp(t, "[\u009b\u202e]", got.stdout, command)
 	}
+}
+
+func TestLargeJSONOutputIsThatOfTheStandardLibrary(t *testing.T) {
+	type row struct {
+		Text   string
+		None   []string
+		Empty  []string
+		Counts map[string]int `json:"counts,omitempty"`
+	}
+	report := slices.Repeat([]row{{Text: "<é\u202e>", Empty: []string{}, Counts: map[string]int{"b": 1, "a": 2}}, {}}, 2000)
+	var want, got bytes.Buffer
+	encoder := json.NewEncoder(&want)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	require.NoError(t, encoder.Encode(report))
+	require.NoError(t, writeJSON(&got, report))
+	assert.Equal(t, string(rawjson.EscapeUnprintable(want.Bytes())), got.String())
 }
