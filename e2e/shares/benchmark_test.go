@@ -79,30 +79,37 @@ func BenchmarkLonePod(b *testing.B) {
 }
 
 // BenchmarkBurst times a new Deployment until all its pods are bound, with shares and with one pool, in turn.
+// The pods stay, because deleting them takes longer than the burst.
 func BenchmarkBurst(b *testing.B) {
 	const pods = 1000
-	stages := 0
-	burst := func(app string) float64 {
-		stages++
-		s := newStage(b, fmt.Sprint("burst-", stages))
+	times := map[string][]float64{}
+	burst := func(app string) {
+		s := newStage(b, fmt.Sprint("burst-", app, "-", len(times[app])))
 		waitForNodes := s.watchUntil(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
 		start := time.Now()
 		s.deploy(workload{app: app, replicas: pods})
 		waitForNodes(pods)
-		elapsed := time.Since(start)
-		if running := s.ready(app, pods); app == "split" {
+		times[app] = append(times[app], time.Since(start).Seconds())
+		// The next burst starts when the kubelets are done with this one.
+		if running := s.rolledOut(app, pods); app == "split" {
 			assertSlots(b, running)
 		}
-		s.scale(app, 0)
-		return elapsed.Seconds()
 	}
-	var with, without, ratios []float64
-	for b.Loop() {
-		without, with = append(without, burst("plain")), append(with, burst("split"))
-		ratios = append(ratios, with[len(ratios)]/without[len(ratios)])
+	var ratios []float64
+	for order := []string{"plain", "split"}; b.Loop(); slices.Reverse(order) {
+		round := len(ratios)
+		// Each round brings room for its pods: a node takes 1,000.
+		for _, pool := range []string{"on-demand", "spot"} {
+			room := controlplane.Pool{Name: fmt.Sprint(pool, "-", round), Zones: []string{"a", "b"}, Labels: map[string]string{"karpenter.sh/capacity-type": pool}}
+			require.NoError(b, cluster.AddNodes(b.Context(), room.Nodes()...))
+		}
+		for _, app := range order {
+			burst(app)
+		}
+		ratios = append(ratios, times["split"][round]/times["plain"][round])
 	}
-	b.ReportMetric(median(with), "shares-s")
-	b.ReportMetric(median(without), "one-pool-s")
+	b.ReportMetric(median(times["split"]), "shares-s")
+	b.ReportMetric(median(times["plain"]), "one-pool-s")
 	b.ReportMetric(median(ratios), "ratio")
 }
 
