@@ -64,8 +64,8 @@ func TestLiveExplainAgreesWithAdmission(t *testing.T) {
 	require.NoError(t, cluster.InstallCRD(t.Context(), schema.GroupVersionResource{Group: "postgresql.cnpg.io", Version: "v1", Resource: "clusters"}, "Cluster"))
 	var namespaces []string
 	for _, rules := range directories {
-		if filepath.Base(filepath.Dir(rules)) == "pools" {
-			continue // It takes a cluster to itself: see e2e/pools.
+		if name := filepath.Base(filepath.Dir(rules)); name == "pools" || name == "karpenter" {
+			continue // They have nodes of their own: see e2e/pools and e2e/shares.
 		}
 		files, err := example.Read(filepath.Base(filepath.Dir(rules)))
 		require.NoError(t, err)

@@ -148,7 +148,7 @@ func (s *stage) run(stdin string, args ...string) result {
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		s.Fatal(err)
 	}
-	return result{cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+	return result{cmd.ProcessState.ExitCode(), stdout.String(), berth.WithoutProgress(stderr.String())}
 }
 
 // report runs a command with -o json, and returns what it printed and its exit code.

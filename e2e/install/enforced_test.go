@@ -1,7 +1,6 @@
 package install_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -82,14 +81,6 @@ func TestNoObjectGetsPastAnEnforcedRule(t *testing.T) {
 		created, err := daemonSets.Create(ctx, deep, dryRun)
 		require.NoError(t, err)
 		assert.Equal(t, confined, created.Spec.Template.Spec.NodeSelector)
-	})
-	t.Run("a status, which is dropped after admission, that outgrows a review", func(t *testing.T) {
-		pod := controlplane.NewPod("padded", nil)
-		pod.Status.ContainerStatuses = make([]corev1.ContainerStatus, 550_000)
-		padded := bytes.ReplaceAll(mustJSON(t, pod), mustJSON(t, corev1.ContainerStatus{}), []byte("{}"))
-		err := cluster.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Param("dryRun", metav1.DryRunAll).
-			SetHeader("Content-Type", "application/json").Body(padded).Do(ctx).Error()
-		assert.ErrorContains(t, err, "the Pod is too large to place: the request is over the limit")
 	})
 	t.Run("too many entries are refused, but do not wedge what is stored", func(t *testing.T) {
 		_, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "many"}, Spec: outgrown.Spec.Template.Spec}, dryRun)

@@ -258,7 +258,7 @@ func (s *stage) run(args ...string) (string, int) {
 	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
 		s.Fatal(err)
 	}
-	return output.String(), cmd.ProcessState.ExitCode()
+	return berth.WithoutProgress(output.String()), cmd.ProcessState.ExitCode()
 }
 
 func isGated(pod *corev1.Pod) bool {
