@@ -149,6 +149,15 @@ func (g gen) enforcedRule() ruleset.Rule {
 	}}
 }
 
+// rulesetWithoutFences reserves no pool, since a fence is stronger than an enforced rule.
+func (g gen) rulesetWithoutFences() ruleset.Ruleset {
+	set := g.ruleset()
+	for i := range set.Pools {
+		set.Pools[i].Reserved, set.Pools[i].Allow = false, nil
+	}
+	return set
+}
+
 func (g gen) requireMeets(spec *corev1.PodSpec, rule *ruleset.Rule) {
 	wanted := corev1.PodSpec{NodeSelector: rule.NodeSelector, Tolerations: rule.Tolerations, Affinity: rule.Affinity, TopologySpreadConstraints: rule.TopologySpreadConstraints}
 	require.Equal(g, g.accepted(*spec), g.accepted(*spec, wanted), "nodes")
@@ -166,7 +175,7 @@ func (g gen) requireMeets(spec *corev1.PodSpec, rule *ruleset.Rule) {
 
 func TestWhateverATenantWritesAPodMeetsAnEnforcedRule(t *testing.T) {
 	check(t, func(g gen) {
-		rule, set, pod := g.enforcedRule(), g.ruleset(), g.operatorsPod()
+		rule, set, pod := g.enforcedRule(), g.rulesetWithoutFences(), g.operatorsPod()
 		set.Rules = append(set.Rules, rule)
 		policy, facts := g.compile(set), ownedFacts{facts: g.facts(pod.Namespace)}
 		g.disguise(&pod.ObjectMeta)
@@ -186,7 +195,7 @@ func TestWhateverATenantWritesAPodMeetsAnEnforcedRule(t *testing.T) {
 
 func TestWhateverATenantWritesADaemonSetMeetsAnEnforcedRule(t *testing.T) {
 	check(t, func(g gen) {
-		rule, set, pod := g.enforcedRule(), g.ruleset(), g.operatorsPod()
+		rule, set, pod := g.enforcedRule(), g.rulesetWithoutFences(), g.operatorsPod()
 		set.Rules = append(set.Rules, rule)
 		policy, facts := g.compile(set), g.facts(pod.Namespace)
 		written := &appsv1.DaemonSet{
