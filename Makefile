@@ -22,8 +22,8 @@ build: ## Build bin/berth.
 .PHONY: test
 test: ## Run the unit, property and end-to-end tests with the race detector.
 	@$(TOOL) $(TEST_TOOLS) >/dev/null
-	@# The longest package goes first, so that the others run beside it.
-	$(GO) test -race -timeout 20m ./e2e/install ./...
+	@# The longest packages go first, so that the others run beside them. They wait a lot, so three fit on two cores.
+	$(GO) test -race -p 3 -timeout 20m ./e2e/install ./e2e/serve ./...
 
 .PHONY: oracle
 oracle: ## Check plan and the engine against the real scheduler on 3,000 generated cases. ARGS='-first=N -cases=1' runs one.
