@@ -2,7 +2,6 @@ package install_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -113,11 +112,4 @@ func TestNoObjectGetsPastAnEnforcedRule(t *testing.T) {
 			return err
 		})
 	})
-}
-
-func mustJSON[T any](t *testing.T, value T) []byte {
-	t.Helper()
-	data, err := json.Marshal(value)
-	require.NoError(t, err)
-	return data
 }

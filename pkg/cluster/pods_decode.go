@@ -56,7 +56,7 @@ func (d *podDecoder) decodeMetadata(message []byte) error {
 			return d.pod.ObjectMeta.Unmarshal(field.whole)
 		}
 		set, err := valueAt(field.value, fieldsV1, raw)
-		entry := metav1.ManagedFieldsEntry{FieldsV1: &metav1.FieldsV1{Raw: set}} //nolint:staticcheck // SetRawBytes copies.
+		entry := metav1.ManagedFieldsEntry{FieldsV1: &metav1.FieldsV1{Raw: set}} // SetRawBytes would copy.
 		d.pod.ManagedFields = append(d.pod.ManagedFields, entry)
 		return err
 	})
