@@ -63,7 +63,7 @@ func (h handler) Handle(_ context.Context, request admission.Request) admission.
 func place(pod *corev1.Pod) {
 	peers := &metav1.LabelSelector{MatchLabels: map[string]string{"application": "spilo", "cluster-name": pod.Labels["cluster-name"]}}
 	pod.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{corev1.LabelArchStable: "arm64"})
-	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: "arch", Value: "arm64", Effect: corev1.TaintEffectNoSchedule})
+	pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: "arch", Operator: corev1.TolerationOpEqual, Value: "arm64", Effect: corev1.TaintEffectNoSchedule})
 	pod.Spec.TopologySpreadConstraints = append(pod.Spec.TopologySpreadConstraints,
 		corev1.TopologySpreadConstraint{
 			MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule,
