@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -45,10 +46,30 @@ func (s *stage) waitForSlots(app string, least int) {
 	})
 }
 
-// assertNoSlotTwice allows for the pods that came while there was no leader, which take the first share.
-func assertNoSlotTwice(t *testing.T, pods []corev1.Pod) {
+// splitPool is the pool of a slot under the rule "split".
+func splitPool(slot int) string {
+	if slot < 2 || slot >= 8 && slices.Contains([]int{1, 4, 8}, slot%10) {
+		return "on-demand"
+	}
+	return "spot"
+}
+
+// assertNoSlotTwice returns the slots that are held, in order. There can be gaps: a ReplicaSet that was
+// not told of a pod makes another, and then deletes one that is not ready, whatever its slot.
+func assertNoSlotTwice(t *testing.T, pods []corev1.Pod) (slots []int) {
 	t.Helper()
-	assertSlots(t, slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Annotations[slotKey] == "" && poolOf(&pod) == "on-demand" }))
+	for _, pod := range pods {
+		// A pod that came while there was no leader has none, and takes the first share.
+		slot, err := strconv.Atoi(pod.Annotations[slotKey])
+		if err == nil {
+			assert.NotContains(t, slots, slot)
+			slots = append(slots, slot)
+		}
+		assert.Equal(t, splitPool(slot), poolOf(&pod), "pod %s has the slot %q", pod.Name, pod.Annotations[slotKey])
+		assert.Equal(t, poolOf(&pod), pod.Spec.NodeSelector["karpenter.sh/capacity-type"], "pod %s went without a share", pod.Name)
+	}
+	slices.Sort(slots)
+	return slots
 }
 
 func TestTheLeaderIsKilledInABurst(t *testing.T) {
@@ -68,14 +89,16 @@ func TestTheAPIServerRestartsInABurst(t *testing.T) {
 	s.deploy(workload{app: "split", replicas: 60})
 	s.waitForSlots("split", 3)
 	require.NoError(t, cluster.RestartAPIServer(t.Context()))
-	assertNoSlotTwice(t, s.ready("split", 60))
+	s.rolledOut("split", 60)
+	assertNoSlotTwice(t, s.waitFor("split", 60, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" && costOf(pod) != "" }))
 	require.NoError(t, waitToLead(t.Context(), server))
 	s.waitUntilGating(true)
 
-	// Pods that have no slot go first, and those that replace them get one.
-	s.waitFor("split", 60, func(pod *corev1.Pod) bool { return costOf(pod) != "" })
+	t.Log("Pods that have no slot go first, and new pods fill any gap.")
 	s.rolledOut("split", 60)
-	assert.Equal(t, counts{"on-demand": 2, "spot": 1}, tally(s.scale("split", 3), poolOf))
+	kept := assertNoSlotTwice(t, s.scale("split", 3))
+	require.Len(t, kept, 3)
+	assertSlots(t, s.scale("split", slices.Max(kept)+4))
 }
 
 // holdLease plays a leader that releases nothing, so that pods wait as they would for one that has died.

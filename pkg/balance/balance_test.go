@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -184,4 +185,27 @@ func TestAReplicaKnowsWhetherThereIsALeader(t *testing.T) {
 	assert.False(t, read("a", time.Minute, apierrors.NewForbidden(corev1.Resource("leases"), leaseName, nil)), "balancing has been turned off")
 	assert.True(t, read("b", 0, nil))
 	assert.False(t, read("", 0, nil), "given up")
+}
+
+func TestAnOutageDoesNotCountAgainstTheLeader(t *testing.T) {
+	for name, tc := range map[string]struct {
+		err  error
+		want time.Duration
+	}{
+		"the lease is not renewed": {nil, leaseDuration},
+		"the API server is away":   {assert.AnError, maxOutage - retryPeriod + leaseDuration},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				start := time.Now()
+				lock := &recordedLock{record: resourcelock.LeaderElectionRecord{HolderIdentity: "a", RenewTime: metav1.Now()}}
+				l := &lease{Interface: lock}
+				for _, _, _ = l.Get(t.Context()); l.held() && time.Since(start) < time.Hour; _, _, _ = l.Get(t.Context()) {
+					lock.err = tc.err
+					time.Sleep(retryPeriod)
+				}
+				assert.Equal(t, tc.want, time.Since(start))
+			})
+		})
+	}
 }

@@ -28,6 +28,10 @@ const (
 	retryPeriod   = time.Second
 )
 
+// maxOutage is how long the API server may be away without that counting against the leader.
+// Controllers create their backlog as soon as it is back, before the lease can be renewed.
+const maxOutage = 30 * time.Second
+
 // rightsInterval is how soon a leader that may no longer release pods steps down.
 const rightsInterval = 5 * time.Second
 
@@ -41,6 +45,8 @@ type lease struct {
 	mu sync.Mutex
 	// last is the record as it was last read.
 	last []byte
+	// renewed is when the lease was last seen to be renewed.
+	renewed time.Time
 }
 
 func newLease(config *rest.Config, namespace string) (*lease, error) {
@@ -64,21 +70,20 @@ func (l *lease) held() bool {
 
 func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	record, raw, err := l.Interface.Get(ctx)
+	if err != nil {
+		return nil, nil, l.noteFailure(err)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
-	case err != nil:
-		l.noteFailure(err)
 	case l.last == nil && time.Since(record.RenewTime.Time) > 0:
 		// Only the first sight of it relies on the leader's clock.
 		l.note(record, record.RenewTime.Time)
 	case !bytes.Equal(raw, l.last):
 		l.note(record, time.Now())
 	}
-	if err == nil {
-		l.last = raw
-	}
-	return record, raw, err
+	l.last = raw
+	return record, raw, nil
 }
 
 func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
@@ -90,27 +95,36 @@ func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRe
 }
 
 func (l *lease) noteWrite(record *resourcelock.LeaderElectionRecord, err error) error {
-	if err == nil {
-		l.note(record, time.Now())
-	} else {
-		l.noteFailure(err)
+	if err != nil {
+		return l.noteFailure(err)
 	}
-	return err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.note(record, time.Now())
+	return nil
 }
 
+// note needs mu.
 func (l *lease) note(record *resourcelock.LeaderElectionRecord, renewed time.Time) {
-	if record.HolderIdentity == "" {
+	if l.renewed = renewed; record.HolderIdentity == "" {
 		l.expiry.Store(nil)
 	} else {
 		l.expiry.Store(new(renewed.Add(leaseDuration)))
 	}
 }
 
-// noteFailure stops the gating at once when balancing is turned off, which takes the leader's rights too.
-func (l *lease) noteFailure(err error) {
-	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
+// noteFailure returns err.
+func (l *lease) noteFailure(err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err), apierrors.IsNotFound(err):
+		// Turning balancing off takes the leader's rights too, and the gating must stop at once.
 		l.expiry.Store(nil)
+	case l.held() && time.Since(l.renewed) < maxOutage:
+		l.expiry.Store(new(time.Now().Add(leaseDuration)))
 	}
+	return err
 }
 
 var errNoRights = errors.New("set the chart's balance.enabled, or grant list, watch and patch on pods")
@@ -122,7 +136,7 @@ func (l *lease) checkRights(ctx context.Context) error {
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: "pods"}},
 		}, metav1.CreateOptions{})
 		if err != nil {
-			return err
+			return l.noteFailure(err)
 		}
 		if !review.Status.Allowed {
 			return fmt.Errorf("not allowed to %s pods: %w", verb, errNoRights)

@@ -52,7 +52,14 @@ func release(ctx context.Context, c *cluster.Client, pod *corev1.Pod, decision *
 		attempts, problem = withShare(ungated, decision)
 	}
 	for _, attempt := range attempts {
-		if problem = write(ctx, c, pod, attempt); !isRefusal(problem) {
+		if problem = write(ctx, c, pod, attempt); isRefusal(problem) {
+			// An API server that is starting refuses every write. A refusal is of the share only if it stands when the pod could go without.
+			if err := write(ctx, c, pod, ungated, metav1.DryRunAll); err != nil {
+				return outcome, err
+			}
+			problem = write(ctx, c, pod, attempt)
+		}
+		if !isRefusal(problem) {
 			if decision.Split != nil {
 				outcome.Pool = decision.Split.Pool
 			}
@@ -104,10 +111,10 @@ func isRefusal(err error) bool {
 func isStale(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
 
 // write fails with a conflict unless the pod is still as it was read.
-func write(ctx context.Context, c *cluster.Client, from, to *corev1.Pod) error {
+func write(ctx context.Context, c *cluster.Client, from, to *corev1.Pod, dryRun ...string) error {
 	patch, err := client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}).Data(to)
 	if err == nil {
-		err = c.PatchPod(ctx, from.Namespace, from.Name, fieldManager, patch)
+		err = c.PatchPod(ctx, from.Namespace, from.Name, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun})
 	}
 	if err != nil {
 		return fmt.Errorf("patching pod %s/%s: %w", from.Namespace, from.Name, err)

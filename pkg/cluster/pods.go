@@ -34,11 +34,11 @@ func (c *Client) GetPod(ctx context.Context, namespace, name string) (*corev1.Po
 }
 
 // PatchPod sends a JSON merge patch.
-func (c *Client) PatchPod(ctx context.Context, namespace, name, fieldManager string, patch []byte) error {
+func (c *Client) PatchPod(ctx context.Context, namespace, name string, patch []byte, options metav1.PatchOptions) error {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	return c.core.RESTClient().Patch(types.MergePatchType).Namespace(namespace).Resource("pods").Name(name).
-		Param("fieldManager", fieldManager).Body(patch).Do(ctx).Error()
+		VersionedParams(&options, metav1.ParameterCodec).Body(patch).Do(ctx).Error()
 }
 
 // Node returns nil for one that is not known.
