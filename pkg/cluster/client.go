@@ -72,6 +72,8 @@ type resourceReader struct {
 	get      func(ctx context.Context, namespace, name string) (runtime.Object, error)
 	list     func(ctx context.Context, namespace string, options metav1.ListOptions) (runtime.Object, error)
 	watch    func(ctx context.Context, namespace string, options metav1.ListOptions) (watch.Interface, error)
+	// listed, if set, is all that is decoded of a list's protobuf items.
+	listed protoFields
 	// decodeItem, if set, takes the place of the usual decoding of a list's protobuf items.
 	decodeItem func(message []byte) (runtime.Object, error)
 }

@@ -71,8 +71,8 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 		client: client, mode: mode, live: live,
 		namespaces:     newTable(client.metadataSource(corev1.SchemeGroupVersion.WithResource("namespaces")), mode.slimNamespace),
 		workloads:      map[*kube.Kind]*table[workloadRow]{},
-		claims:         newTable(client.coreSource("persistentvolumeclaims"), slimClaim),
-		volumes:        newTable(client.coreSource("persistentvolumes"), slimVolume),
+		claims:         newTable(client.coreSource("persistentvolumeclaims").listing(storageFields), slimClaim),
+		volumes:        newTable(client.coreSource("persistentvolumes").listing(storageFields), slimVolume),
 		nodeRows:       client.newNodeTable(),
 		storageClasses: newClasses(client, storagev1.Resource("storageclasses"), slimStorageClass),
 		runtimeClasses: newClasses(client, nodev1.Resource("runtimeclasses"), slimRuntimeClass),
@@ -83,7 +83,7 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 	for i := range kube.Kinds {
 		// Berth has no right to read the other kinds in the core group.
 		if kind := &kube.Kinds[i]; !kind.Custom && kind.Resource.Group != corev1.GroupName {
-			f.workloads[kind] = newTable(client.readerOfKind(kind.Name), slimWorkload)
+			f.workloads[kind] = newTable(client.readerOfKind(kind.Name).listing(workloadFields(kind.Name, factTemplate)), slimWorkload)
 		}
 	}
 	f.customs = []customResource{f.storageClasses, f.runtimeClasses, f.rollouts}

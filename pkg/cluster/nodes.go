@@ -15,9 +15,9 @@ import (
 // placementFields are what a watch decodes of a node. Each kubelet's status
 // report sends the whole node, which is mostly images and managed fields.
 var placementFields = protoFields{
-	1: {1: nil, 6: nil, 11: nil}, // metadata: name, resourceVersion, labels
-	2: nil,                       // spec
-	3: {2: nil},                  // status: allocatable
+	metadataField: {1: nil, 6: nil, 11: nil}, // name, resourceVersion, labels
+	specField:     nil,
+	statusField:   {2: nil}, // allocatable
 }
 
 // trimmedNode is a Node that takes only placementFields from protobuf.

@@ -41,6 +41,8 @@ func (c *Client) each(ctx context.Context, scan Scan, kind string, visit func(ru
 	reader, count := c.readerOfKind(kind), 0
 	if kind == kube.KindPod {
 		reader.decodeItem = new(podDecoder).decode
+	} else {
+		reader.listed = workloadFields(kind, snapshotTemplate)
 	}
 	_, err := reader.each(ctx, scan.Namespace, "", func(stored runtime.Object) error {
 		if count++; count%(2*pageSize) == 1 {

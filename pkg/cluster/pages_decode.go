@@ -94,6 +94,9 @@ func (s resourceReader) eachItem(list runtime.Object, visit func(runtime.Object)
 	if decode == nil {
 		decode = page.decodeWhole
 	}
+	if s.listed != nil {
+		decode = s.listed.before(decode)
+	}
 	for _, item := range page.items {
 		object, err := decode(item)
 		if err != nil {
@@ -104,6 +107,17 @@ func (s resourceReader) eachItem(list runtime.Object, visit func(runtime.Object)
 		}
 	}
 	return nil
+}
+
+// before returns a decoder that trims each item first.
+func (keep protoFields) before(decode func([]byte) (runtime.Object, error)) func([]byte) (runtime.Object, error) {
+	var trimmed []byte
+	return func(item []byte) (_ runtime.Object, err error) {
+		if trimmed, err = keep.trim(trimmed[:0], item); err != nil {
+			return nil, err
+		}
+		return decode(trimmed)
+	}
 }
 
 func (p *encodedPage) decodeWhole(item []byte) (runtime.Object, error) {

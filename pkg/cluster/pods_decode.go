@@ -8,9 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// containerFields are what a snapshot reads of a container: name, image, ports, resources and restartPolicy.
-var containerFields = protoFields{1: nil, 2: nil, 6: nil, 8: nil, 24: nil}
-
 // replicaFields are the parts of a pod's spec that are alike in replicas. Affinity is
 // too, but a snapshot both reads it as it is stored and then changes it.
 var replicaFields = protoFields{
@@ -33,15 +30,14 @@ type podDecoder struct {
 }
 
 func (d *podDecoder) decode(message []byte) (runtime.Object, error) {
-	const metadata, spec, status = 1, 2, 3
 	d.pod = corev1.Pod{}
 	return &d.pod, eachField(message, func(field protoField) error {
 		switch field.number {
-		case metadata:
+		case metadataField:
 			return d.decodeMetadata(field.value)
-		case spec:
+		case specField:
 			return d.decodeSpec(field.value)
-		case status:
+		case statusField:
 			return d.pod.Status.Unmarshal(field.value)
 		}
 		return nil
@@ -50,9 +46,9 @@ func (d *podDecoder) decode(message []byte) (runtime.Object, error) {
 
 // decodeMetadata gives each entry of the managed fields only its field set, and does not copy that.
 func (d *podDecoder) decodeMetadata(message []byte) error {
-	const managedFields, fieldsV1, raw = 17, 7, 1
+	const fieldsV1, raw = 7, 1
 	return eachField(message, func(field protoField) error {
-		if field.number != managedFields {
+		if field.number != managedFieldsField {
 			return d.pod.ObjectMeta.Unmarshal(field.whole)
 		}
 		set, err := valueAt(field.value, fieldsV1, raw)

@@ -40,10 +40,20 @@ func eachField(message []byte, visit func(protoField) error) error {
 // A field with none of its own is kept whole.
 type protoFields map[protowire.Number]protoFields
 
+// otherFields, as a key, keeps each field that is not named. omitted, as a value, makes an exception.
+const otherFields protowire.Number = 0
+
+var omitted = protoFields{}
+
+// The fields of every built-in object that has them.
+const metadataField, specField, statusField = 1, 2, 3
+
 // trim appends the fields of a message that are to be kept.
 func (keep protoFields) trim(kept, message []byte) ([]byte, error) {
+	_, keepsOthers := keep[otherFields]
 	err := eachField(message, func(field protoField) error {
-		switch inner, wanted := keep[field.number]; {
+		switch inner, named := keep[field.number]; {
+		case inner != nil && len(inner) == 0:
 		case inner != nil && field.value != nil:
 			// The length is known only afterwards, and goes in front.
 			start := len(kept)
@@ -53,7 +63,7 @@ func (keep protoFields) trim(kept, message []byte) ([]byte, error) {
 			}
 			header := protowire.AppendTag(make([]byte, 0, 2*binary.MaxVarintLen64), field.number, protowire.BytesType)
 			kept = slices.Insert(trimmed, start, protowire.AppendVarint(header, uint64(len(trimmed)-start))...)
-		case wanted:
+		case named || keepsOthers:
 			kept = append(kept, field.whole...)
 		}
 		return nil

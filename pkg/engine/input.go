@@ -2,8 +2,8 @@ package engine
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/binary"
+	"hash/maphash"
 	"slices"
 	"strconv"
 
@@ -45,8 +45,11 @@ const (
 	Ungate
 )
 
-// Key is equal for the inputs that get the same decision.
-type Key [sha256.Size]byte
+// Key is equal, within one process, for the inputs that get the same decision.
+type Key [2]uint64
+
+// keySeeds are random, so no tenant can aim for another's key.
+var keySeeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 // Key sums up an input, less what tells replicas apart without bearing on their
 // placement: the names of a pod, its claims and its volumes, and per-pod labels
@@ -73,7 +76,7 @@ func (p *Policy) Key(ctx context.Context, in *Input) (Key, error) {
 			return Key{}, err
 		}
 	}
-	return sha256.Sum256(b), nil
+	return Key{maphash.Bytes(keySeeds[0], b), maphash.Bytes(keySeeds[1], b)}, nil
 }
 
 // keyText is a sequence of texts, each after its length.

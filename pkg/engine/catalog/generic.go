@@ -67,7 +67,8 @@ func (p *Pod) genericPeers() kube.Selector {
 	if p.owners.Job && p.owners.Template && len(p.owners.SelectorKeys) == 0 {
 		return kube.Selector{noJob, {Key: legacyJobNameKey, Op: kube.Exists}}
 	}
-	peers := p.appendNames(make(kube.Selector, 0, 3*usualRequirements))
+	var scratch [3 * usualRequirements]kube.Requirement
+	peers := p.appendNames(scratch[:0])
 	named := len(peers) > 0
 	for _, key := range p.owners.SelectorKeys {
 		if !isControllers(key) && !strings.HasPrefix(key, kube.KeyPrefix) {
@@ -84,7 +85,7 @@ func (p *Pod) genericPeers() kube.Selector {
 		return nil
 	}
 	// A chart's hook Job often has its server's labels.
-	return append(peers, noJob)
+	return slices.Clone(append(peers, noJob).Normalize())
 }
 
 // appendNames appends nothing if the pod has none of the three. A chart's pod
