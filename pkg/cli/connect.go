@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/berth-k8s/berth/pkg/cluster"
+	"github.com/berth-k8s/berth/pkg/cluster/heap"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
@@ -208,7 +209,7 @@ func (c *connection) scan(kinds ...string) cluster.Scan {
 // take returns a snapshot that holds the objects of some kinds.
 func (c *connection) take(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
-	paceReportGC()
+	heap.PaceReport()
 	return c.client.Snapshot(c.ctx, c.mode, c.scan(kinds...))
 }
 

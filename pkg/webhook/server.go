@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/berth-k8s/berth/pkg/cluster"
+	"github.com/berth-k8s/berth/pkg/cluster/heap"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/text/version"
 	"github.com/berth-k8s/berth/pkg/webhook/admission"
@@ -41,7 +42,7 @@ type Options struct {
 
 // Run serves until ctx ends, and then drains.
 func Run(ctx context.Context, o Options) error {
-	if err := limitMemory(); err != nil {
+	if err := heap.LimitToContainer(); err != nil {
 		return err
 	}
 	log := logr.FromSlogHandler(o.Log.Handler())
@@ -74,7 +75,7 @@ func Run(ctx context.Context, o Options) error {
 	defer running.Wait()
 	defer ops.Close()
 	defer stop()
-	for _, run := range append(backend.workers, certificate.run, paceGC) {
+	for _, run := range append(backend.workers, certificate.run, heap.PaceServer) {
 		running.Go(func() { run(background) })
 	}
 	running.Go(func() {

@@ -1,12 +1,10 @@
-package webhook
+package heap
 
 import (
 	"context"
 	"fmt"
 	"os"
-	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
 	"strconv"
 )
 
@@ -16,37 +14,28 @@ const memoryLimitVariable = "BERTH_MEMORY_LIMIT"
 // spareHeap is about how much garbage may gather between collections.
 const spareHeap = 64 << 20
 
-// gcPercent spends memory to save CPU while the heap is small: each collection
-// marks all the caches. A heap that a flood has swollen must not triple.
+// gcPercent spends memory to save CPU while the heap is small. One that a flood has swollen must not triple.
 func gcPercent(liveHeap uint64) int {
 	return int(min(max(100*spareHeap/max(liveHeap, 1), 40), 200))
 }
 
-// paceGC sets the collector's pace after each collection, unless GOGC does.
-func paceGC(ctx context.Context) {
+// PaceServer sets the collector's pace until ctx ends, unless GOGC does.
+func PaceServer(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	collected := make(chan struct{}, 1)
-	for percent := 0; ; {
-		metrics.Read(live)
-		if next := gcPercent(live[0].Value.Uint64()); next != percent {
+	percent := 0
+	follow(ctx, func(live uint64) {
+		// Setting it stops the world.
+		if next := gcPercent(live); next != percent {
 			percent = next
 			debug.SetGCPercent(percent)
 		}
-		// The next collection frees this pointer.
-		runtime.AddCleanup(new(*byte), func(done chan struct{}) { done <- struct{}{} }, collected)
-		select {
-		case <-collected:
-		case <-ctx.Done():
-			return
-		}
-	}
+	})
 }
 
-// limitMemory makes the collector work harder as the container nears its limit.
-func limitMemory() error {
+// LimitToContainer makes the collector work harder as the container nears its limit.
+func LimitToContainer() error {
 	limit, err := goMemoryLimit(os.Getenv)
 	if limit > 0 {
 		debug.SetMemoryLimit(limit)
