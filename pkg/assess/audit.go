@@ -48,7 +48,7 @@ type WorkloadChanges struct {
 }
 
 // Audit finds the pods that are not where today's rules want them, and says
-// what would mend that. Of templates it looks only at DaemonSets'.
+// what would mend that. Of templates it judges only DaemonSets'.
 func Audit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.Policy, capacity simulate.Capacity) (*AuditReport, error) {
 	a, err := runAudit(ctx, snapshot, policy, capacity)
 	if err != nil {
@@ -62,6 +62,10 @@ func runAudit(ctx context.Context, snapshot *simulate.Snapshot, policy *engine.P
 		simulation: newSimulation(snapshot, capacity), snapshot: snapshot, rules: &decider{policy: policy, facts: snapshot.Facts},
 		report:   &AuditReport{Findings: []*Finding{}, InPlace: []WorkloadChanges{}, OtherPending: []simulate.Ref{}},
 		findings: map[Workload]*Finding{}, findingOf: map[*simulate.Pod]*Finding{}, checked: map[peerGroup]bool{}, crowded: map[crowding]bool{},
+	}
+	a.templates = make(map[Workload]*simulate.Pod, len(snapshot.Templates))
+	for _, template := range snapshot.Templates {
+		a.templates[template.Ref()] = template
 	}
 	for _, pod := range snapshot.InScope() {
 		if pod.IsTemplate() && pod.Object.Kind != kube.KindDaemonSet {
@@ -90,6 +94,8 @@ type auditor struct {
 	snapshot *simulate.Snapshot
 	rules    *decider
 	report   *AuditReport
+	// templates lacks the workloads of kinds that are not built in.
+	templates map[Workload]*simulate.Pod
 	// findings has one for each workload, whether or not anything is wrong with it.
 	findings map[Workload]*Finding
 	// findingOf lacks the pods that Berth leaves alone.

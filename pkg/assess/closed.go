@@ -94,9 +94,12 @@ func (f *Finding) staysOnClosedNodes() bool {
 	return f.OnClosedNodes != nil && (f.shutout != nil || len(f.toReplace()) == 0)
 }
 
+func (r Remedy) admit() string {
+	return "add namespace " + r.Workload.Namespace + " to the allow of pool " + r.Trespass.Pool
+}
+
 func (r Remedy) admitOrMove() string {
-	allow := "add namespace " + r.Workload.Namespace + " to the allow of pool " + r.Trespass.Pool
-	switch {
+	switch allow := r.admit(); {
 	case r.Shutout != nil:
 		return "do not replace its pods yet, since a new one would have no node: " + r.Shutout.String() + ". Change that, or " + allow
 	case r.Trespass.NoPart:

@@ -118,12 +118,16 @@ func (c *comparison) compare(ctx context.Context, pod *simulate.Pod) (bool, erro
 const maxNotices = 5
 
 func (e *Effect) warn(notices ...engine.Notice) {
+	// Each replica's would differ only in the volume's name, and crowd out the others.
+	told := slices.ContainsFunc(e.Notices, isBoundVolume)
 	for _, notice := range notices {
-		if len(e.Notices) < maxNotices && !slices.Contains(e.Notices, notice) {
+		if len(e.Notices) < maxNotices && (!told || !isBoundVolume(notice)) && !slices.Contains(e.Notices, notice) {
 			e.Notices = append(e.Notices, notice)
 		}
 	}
 }
+
+func isBoundVolume(n engine.Notice) bool { return n.Reason == engine.BoundVolume }
 
 func differenceOf(was, is *decision) *difference {
 	d := &difference{Diff: diffOf(was.after, is.after)}

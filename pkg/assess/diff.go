@@ -15,7 +15,7 @@ type Value struct {
 	Text  string `json:"value"`
 }
 
-func (v Value) String() string { return v.Field + ": " + v.Text }
+func (v Value) String() string { return v.Field + ": " + Abridged(v.Text) }
 
 // Diff is the way from one placement to another.
 type Diff struct {

@@ -102,6 +102,26 @@ func TestDrillVerdictsAndWhatWouldPreventThem(t *testing.T) {
 	}
 }
 
+func TestReplicasAreNoPreventionByThemselves(t *testing.T) {
+	const replicas = "2 replicas and spreadAcrossZones"
+	deployed := func(w *world, pod *corev1.Pod) { w.deploy("x", 1, "0", pod) }
+	for name, c := range map[string]struct {
+		change func(*world, *corev1.Pod)
+		want   string
+	}{
+		"a Deployment":            {deployed, replicas},
+		"with a zonal volume":     {func(w *world, pod *corev1.Pod) { deployed(w, pod); w.bind("x-0", "a") }, "a volume for each replica, " + replicas},
+		"with a one-node volume":  {func(w *world, pod *corev1.Pod) { deployed(w, pod); w.readWriteOnce = true }, "a volume for each replica, " + replicas},
+		"a StatefulSet with both": {func(w *world, _ *corev1.Pod) { w.bind("x-0", "a"); w.readWriteOnce = true }, replicas},
+		"a bare pod":              {func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil }, "a workload in place of the pod, " + replicas},
+		"a virtual machine":       {func(_ *world, pod *corev1.Pod) { pod.Labels["kubevirt.io"] = "virt-launcher" }, ""},
+	} {
+		w := newWorld(t, "a1 b1")
+		c.change(w, w.running(w.policy(), "x", "", "a1")[0])
+		assert.Regexp(t, `^\S+ down .*\|`+c.want+"$", w.drill(w.snapshot(), w.policy(), "topology.kubernetes.io/zone=a")[0], name)
+	}
+}
+
 func TestOtherNamespacesCompeteForTheRoomThatIsLeft(t *testing.T) {
 	w := newWorld(t, "a1 a2 b1")
 	w.scope = "shop"

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine/preset"
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -47,6 +48,8 @@ type Prevention struct {
 	InForce bool
 	// Replicas and Domains are how many it takes, if there are too few.
 	Replicas, Domains int
+	// Controller is set for a bare pod, and OwnVolumes if a claim that all replicas mount would keep them together.
+	Controller, OwnVolumes bool
 }
 
 func (d *drill) prevention(ctx context.Context, r *resident, lost toll, topologyKey string) (Prevention, error) {
@@ -57,7 +60,7 @@ func (d *drill) prevention(ctx context.Context, r *resident, lost toll, topology
 	}
 	if survive(peers.size-lost[peers].size, peers.size) {
 		return Prevention{Unready: true}, nil
-	} else if topologyKey == "" {
+	} else if topologyKey == "" || isVirtualMachine(r.Pod) {
 		return Prevention{}, nil
 	}
 	made, err := d.decisionFor(ctx, r)
@@ -65,6 +68,10 @@ func (d *drill) prevention(ctx context.Context, r *resident, lost toll, topology
 		return Prevention{}, err
 	}
 	p, census := Prevention{Preset: ruleset.SpreadAcrossZones}, d.Census(topologyKey, nil, made.after)
+	p.Controller = !r.HasController()
+	if p.OwnVolumes, err = d.sharesTyingClaim(ctx, r, topologyKey); err != nil {
+		return Prevention{}, err
+	}
 	domains := max(census.OpenCount(), fewestDomains)
 	if census.OpenCount() < fewestDomains {
 		p.Domains = fewestDomains
@@ -91,11 +98,26 @@ func (d *drill) prevention(ctx context.Context, r *resident, lost toll, topology
 	return p, nil
 }
 
+// sharesTyingClaim reports whether a pod's claim is every replica's, and keeps them on one node or in one domain.
+func (d *drill) sharesTyingClaim(ctx context.Context, r *resident, topologyKey string) (bool, error) {
+	if !r.Object.Controller.Is(kube.KindReplicaSet) {
+		return false, nil
+	}
+	claims, err := oneNodeClaims(ctx, d.snapshot.Facts, r.Pod)
+	return claims != nil || d.Tied(r.replacement, topologyKey), err
+}
+
 func (p Prevention) String() string {
 	if p.Unready {
 		return "its other replicas being ready"
 	}
 	var needs []string
+	if p.Controller {
+		needs = append(needs, "a workload in place of the pod")
+	}
+	if p.OwnVolumes {
+		needs = append(needs, "a volume for each replica")
+	}
 	if p.Replicas > 0 {
 		needs = append(needs, fmt.Sprintf("%d replicas", p.Replicas))
 	}

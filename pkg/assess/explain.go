@@ -2,6 +2,7 @@ package assess
 
 import (
 	"context"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -50,7 +51,12 @@ type Pending struct {
 
 // Explain takes a pod or a workload as it would be sent to the API server.
 func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, object *kube.Object) (*Explanation, error) {
-	d, err := policy.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: object, Facts: facts})
+	return explainInSlot(ctx, policy, facts, object, nil)
+}
+
+// explainInSlot takes nil for the pod's own.
+func explainInSlot(ctx context.Context, policy *engine.Policy, facts engine.Facts, object *kube.Object, slot *int) (*Explanation, error) {
+	d, err := policy.Decide(ctx, &engine.Input{Purpose: engine.Preview, Object: object, Facts: facts, Slot: slot})
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +68,7 @@ func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, obj
 		Workload: Workload{Namespace: object.Namespace, Kind: object.Kind, Name: object.Name},
 		Skipped:  d.Skipped.String(), Restricted: d.Restricted.String(), Refusal: d.Refusal, Identity: d.Identity, Peers: x.Peers,
 		Sources: listed(x.Sources), DryRuns: listed(d.DryRuns), Presets: listed(d.Presets), Entries: listed(x.Entries),
-		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After, Split: splitOf(d.Split),
+		Notices: listed(d.Notices), Misses: listed(d.Misses()), Before: x.Before, After: x.After, Split: splitOf(d.Split, slot != nil),
 	}
 	if d.Skipped == engine.NamespaceLeftOut {
 		// What the pod is does not depend on that, and is what a first rule for it needs.
@@ -79,7 +85,15 @@ func Explain(ctx context.Context, policy *engine.Policy, facts engine.Facts, obj
 
 // ExplainStored adds, for a pod, where it is and how it differs from the rules.
 func ExplainStored(ctx context.Context, policy *engine.Policy, facts engine.Facts, pod *simulate.Pod) (*Explanation, error) {
-	e, err := Explain(ctx, policy, facts, pod.Object)
+	rules := &decider{policy: policy, facts: facts}
+	if _, err := rules.decide(ctx, pod); err != nil {
+		return nil, err
+	}
+	var slot *int
+	if due, dealt := rules.slots[pod.Ref()]; dealt {
+		slot = &due
+	}
+	e, err := explainInSlot(ctx, policy, facts, pod.Object, slot)
 	if err != nil {
 		return nil, err
 	}
@@ -88,12 +102,16 @@ func ExplainStored(ctx context.Context, policy *engine.Policy, facts engine.Fact
 		return e, nil
 	}
 	e.Node, e.LaterLabels = pod.Node, pod.LaterLabels
-	e.Outdated, err = (&decider{policy: policy, facts: facts}).drift(ctx, pod)
+	e.Outdated, err = rules.drift(ctx, pod)
 	return e, err
 }
 
 // ExplainLive adds, for a Pending pod, what keeps it off the snapshot's nodes.
+// If the snapshot has the pod's siblings, one that lacks a slot is judged by its replacement's, as in an audit.
 func ExplainLive(ctx context.Context, policy *engine.Policy, snapshot *simulate.Snapshot, pod *simulate.Pod) (*Explanation, error) {
+	if i := slices.IndexFunc(snapshot.Pods, func(listed *simulate.Pod) bool { return listed.Ref() == pod.Ref() }); i >= 0 {
+		pod.Siblings = snapshot.Pods[i].Siblings
+	}
 	e, err := ExplainStored(ctx, policy, snapshot.Facts, pod)
 	if err != nil || !pod.IsPending() {
 		return e, err

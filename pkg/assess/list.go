@@ -31,7 +31,7 @@ type Listing struct {
 	TakesPart bool `json:"takesPart"`
 	// Sources are the rules, profiles and settings that speak for a new pod.
 	Sources []string `json:"sources"`
-	// Replicas counts its pods, and Pending those that have no node.
+	// Replicas is how many pods it has, or wants if that is more. Pending counts those that have no node.
 	Replicas int `json:"replicas"`
 	Ready    int `json:"ready"`
 	Pending  int `json:"pending"`
@@ -88,8 +88,14 @@ func (l *lister) add(ctx context.Context, pod *simulate.Pod) error {
 		l.daemons[set] = append(l.daemons[set], pod)
 		return nil
 	}
-	if pod.IsTemplate() && l.listings[pod.Ref()] != nil {
-		return nil // Its pods speak for it.
+	if listings := l.listings[pod.Ref()]; pod.IsTemplate() && listings != nil {
+		// Its pods speak for it, but for those that it lacks.
+		lacking := int(pod.Replicas)
+		for _, listing := range listings {
+			lacking -= listing.Replicas
+		}
+		listings[0].Replicas += max(lacking, 0)
+		return nil
 	}
 	m, err := l.recognise(ctx, pod)
 	if m.decision == nil {
@@ -97,7 +103,7 @@ func (l *lister) add(ctx context.Context, pod *simulate.Pod) error {
 	}
 	listing, pods := l.listingOf(m), []*simulate.Pod{pod}
 	if pod.IsTemplate() {
-		pods = l.daemons[pod.Ref()]
+		pods, listing.Replicas = l.daemons[pod.Ref()], int(pod.Replicas)
 	}
 	for _, pod := range pods {
 		listing.count(pod, l.zoneOf[pod.Node])

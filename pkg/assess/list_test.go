@@ -36,17 +36,17 @@ func TestList(t *testing.T) {
 	}
 	w.objects = append(w.objects,
 		&appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}, Spec: appsv1.DaemonSetSpec{Template: template("agent")}},
-		&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Spec: appsv1.StatefulSetSpec{Template: template("db")}},
-		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "idle"}, Spec: appsv1.DeploymentSpec{Template: template("db")}})
+		&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Spec: appsv1.StatefulSetSpec{Replicas: new(int32(5)), Template: template("db")}},
+		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "refused"}, Spec: appsv1.DeploymentSpec{Replicas: new(int32(2)), Template: template("db")}})
 
 	named := func(kind, name string) Workload { return Workload{Namespace: "shop", Kind: kind, Name: name} }
 	none, matched := []string{}, []string{"rule/r0"}
 	want := []*Listing{
 		{Workload: named("DaemonSet", "agent"), Application: "agent", Sources: none, Replicas: 1, Zones: []Domain{{"b", 1}}},
-		{Workload: named("StatefulSet", "db"), Application: "db", Sources: matched, Replicas: 4, Ready: 2, Pending: 1, Zones: []Domain{{"a", 2}, {"b", 1}}},
-		{Workload: named("Deployment", "idle"), Application: "db", Sources: matched, Zones: []Domain{}},
+		{Workload: named("StatefulSet", "db"), Application: "db", Sources: matched, Replicas: 5, Ready: 2, Pending: 1, Zones: []Domain{{"a", 2}, {"b", 1}}},
 		{Workload: named("StatefulSet", "mixed"), Application: "mixed", Sources: none, Replicas: 1, Zones: []Domain{{"a", 1}}},
 		{Workload: named("StatefulSet", "mixed"), Application: "mixed", Role: "leader", Sources: none, Replicas: 1, Zones: []Domain{{"c", 1}}},
+		{Workload: named("Deployment", "refused"), Application: "db", Sources: matched, Replicas: 2, Zones: []Domain{}},
 	}
 	for _, takesPart := range []bool{true, false} {
 		snapshot := w.snapshot()

@@ -76,25 +76,22 @@ type mover struct {
 	// firstOnly stops at a finding's first move.
 	firstOnly bool
 	report    *MovesReport
-	// wanted holds the workloads' replica counts.
-	wanted map[Workload]int
-	moved  sets.Set[*simulate.Pod]
-	left   map[*Finding][]*Left
+	moved     sets.Set[*simulate.Pod]
+	left      map[*Finding][]*Left
 	// held has the pods of the present finding that cannot move.
 	held sets.Set[*simulate.Pod]
 	// lastMove spares replicas the search for their peers.
 	lastMove *Move
+	// These are filled when they are first needed.
+	mounts    map[mount]int
+	followers map[*simulate.Pod][]*simulate.Replacement
 }
 
 func newMover(a *auditor, options MoveOptions) *mover {
-	m := &mover{
+	return &mover{
 		auditor: a, options: options, report: &MovesReport{Webhook: a.report.Webhook, Moves: []*Move{}, Left: []*Left{}, audit: a},
-		wanted: map[Workload]int{}, moved: sets.New[*simulate.Pod](), left: map[*Finding][]*Left{},
+		moved: sets.New[*simulate.Pod](), left: map[*Finding][]*Left{},
 	}
-	for _, template := range a.snapshot.Templates {
-		m.wanted[template.Ref()] = int(template.Replicas)
-	}
-	return m
 }
 
 // mend adds the moves that a finding still needs, and notes afresh what it leaves.
@@ -261,8 +258,16 @@ func (m *mover) try(ctx context.Context, pod *simulate.Pod, goal *goal) (Hold, e
 	if err != nil {
 		return Hold{}, err
 	}
+	start, err := m.startHold(ctx, move, r)
+	if err != nil {
+		return Hold{}, err
+	}
+	followers, err := m.followersOf(ctx, pod)
+	if err != nil {
+		return Hold{}, err
+	}
 	restore := m.Checkpoint()
-	if hold := firstHold(m.replace(r, goal), m.disruptionHold(move)); hold.Reason != "" {
+	if hold := firstHold(m.replace(r, goal), start, m.followerHold(followers), m.disruptionHold(move)); hold.Reason != "" {
 		restore()
 		return hold, nil
 	}

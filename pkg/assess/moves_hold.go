@@ -15,7 +15,7 @@ type Hold struct {
 	// Peer is the one that is not ready, or nil if it has no pod.
 	Peer *simulate.Pod
 	// Settling is set for a reason that should pass by itself: a budget that
-	// has yet to count a ready pod, or a primary's label that no pod has.
+	// has a ready pod to spare and has yet to count it, or a primary's label that no pod has.
 	Settling bool
 
 	// detail is a name, or someone's message.
@@ -31,6 +31,9 @@ const (
 	IsPrimary      HoldReason = "primary"
 	UnknownPrimary HoldReason = "unknownPrimary"
 	VolumeTied     HoldReason = "volume"
+	SharedClaim    HoldReason = "sharedClaim"
+	NewerTemplate  HoldReason = "newerTemplate"
+	Followed       HoldReason = "followed"
 	NoNode         HoldReason = "noNode"
 	NoBetterNode   HoldReason = "noImprovement"
 	StaysPending   HoldReason = "pending"
@@ -53,7 +56,17 @@ const (
 
 // Refusal is the hold for a request that the API server refused.
 func Refusal(request string, err error) Hold {
-	return Hold{Reason: Refused, detail: request + " was refused: " + err.Error()}
+	detail := request + " was refused: " + err.Error()
+	// Only the message tells. Whoever waits for a full quota could take the room that an eviction frees.
+	if strings.Contains(detail, "exceeded quota: ") {
+		detail += "; raise the quota by one pod's worth, and run again"
+	}
+	return Hold{Reason: Refused, detail: detail}
+}
+
+// harms reports whether an eviction by hand would leave some pod unable to start.
+func (h Hold) harms() bool {
+	return h.Reason == SharedClaim || h.Reason == NewerTemplate || h.Reason == Followed
 }
 
 func firstHold(holds ...Hold) Hold {
@@ -78,7 +91,7 @@ func (h Hold) Lines() []string {
 		if h.Peer == nil {
 			return []string{"a peer has no pod; run again once all are ready"}
 		}
-		return []string{h.Peer.Object.Name + " is not ready; run again once all its peers are"}
+		return []string{"pod " + h.Peer.Object.Name + " is not ready; run again once all its peers are"}
 	default:
 		return []string{strings.Replace(holdTexts[h.Reason], "%s", h.detail, 1)}
 	}
@@ -86,6 +99,9 @@ func (h Hold) Lines() []string {
 
 var holdTexts = map[HoldReason]string{
 	VolumeTied:     "its volume holds it where it is; rebuild that replica on a new volume, as its operator documents",
+	SharedClaim:    "it shares the ReadWriteOnce claim %s, so a replacement could not start on another node; stop all the pods that mount it, and start them again",
+	NewerTemplate:  "its StatefulSet has a newer template, and for that %s",
+	Followed:       "%s must run near it, and could not follow; give that pod the same rule",
 	NoNode:         "its replacement would have no node: %s",
 	NoBetterNode:   "its replacement might land in no better place",
 	StaysPending:   "it is Pending, and its replacement would be too: %s",
@@ -95,7 +111,7 @@ var holdTexts = map[HoldReason]string{
 	Marked:         "its annotation %s asks that it be left alone",
 	LoneReplica:    "it is the only replica; --allow-downtime moves it",
 	NeededForVote:  "its peers have no majority without it; --allow-downtime moves it",
-	HasEmptyDir:    "what it keeps in an emptyDir would be lost; --delete-emptydir-data moves it",
+	HasEmptyDir:    "what it keeps in an emptyDir or an ephemeral volume would be lost; --delete-emptydir-data moves it",
 	BudgetSpent:    "disruption budget %s allows no eviction",
 	TwoBudgets:     "Kubernetes evicts no pod under two disruption budgets, and it has %s",
 	MovedAlready:   "this run has moved it once already",
@@ -155,8 +171,8 @@ func (m *mover) disruptionHold(move *Move) Hold {
 	} else if pod.IsPending() && isScheduled(pod) {
 		return Hold{}
 	}
-	switch readiness := readinessHold(move.peers, m.moved.Has); {
-	case m.wanted[move.Workload] > len(m.findingOf[pod].pods):
+	switch template, readiness := m.templates[move.Workload], readinessHold(move.peers, m.moved.Has); {
+	case template != nil && int(template.Replicas) > len(m.findingOf[pod].pods):
 		return Hold{Reason: PeerNotReady}
 	case replicas == 1 && !m.options.AllowDowntime:
 		return Hold{Reason: LoneReplica}
@@ -184,7 +200,7 @@ func (m *mover) budgetHold(pod *simulate.Pod) Hold {
 		return Hold{Reason: TwoBudgets, detail: inWords([]string{slices.Min(names), slices.Max(names)})}
 	case len(budgets) == 1 && budgets[0].Allowed == 0:
 		up := slices.DeleteFunc(m.Matching(pod.Object.Namespace, budgets[0].Selector), func(other *simulate.Pod) bool { return !isUp(other) })
-		return Hold{Reason: BudgetSpent, detail: budgets[0].Name, Settling: budgets[0].Healthy < len(up) && budgets[0].Expected > 0}
+		return Hold{Reason: BudgetSpent, detail: budgets[0].Name, Settling: len(up) > budgets[0].Needed && budgets[0].Expected > 0}
 	default:
 		return Hold{}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -62,6 +63,26 @@ func withPrimary(i int) func(*world, []*corev1.Pod) {
 	return func(_ *world, pods []*corev1.Pod) { labelled(spilo, pods...)[i].Labels["spilo-role"] = "master" }
 }
 
+// sharing gives all the pods the first one's claim.
+func sharing(readWriteOnce bool) func(*world, []*corev1.Pod) {
+	return func(w *world, pods []*corev1.Pod) {
+		w.readWriteOnce = readWriteOnce
+		for _, pod := range pods {
+			pod.Spec.Volumes = pods[0].Spec.Volumes
+		}
+	}
+}
+
+// revised gives the pods' StatefulSet a template that none of them has, which selects a kind of disk.
+func revised(disk string, partition int32) func(*world, []*corev1.Pod) {
+	return func(w *world, pods []*corev1.Pod) {
+		set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: pods[0].OwnerReferences[0].Name}}
+		set.Spec.Template.Spec.NodeSelector, set.Status.UpdateRevision = map[string]string{"disk": disk}, "next"
+		set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: &partition}
+		w.objects = append(w.objects, set)
+	}
+}
+
 func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 	const (
 		toB, spread = "nodeSelector: {zone: b}", "topologyPolicy: spreadAcrossZones"
@@ -109,23 +130,32 @@ func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 			is: toB, on: "a1 a1 a2", want: "unknownPrimary[x-0 x-1 x-2]",
 			change: as(map[string]string{"app.kubernetes.io/managed-by": "etcd-operator", "etcd-operator.cozystack.io/cluster": "x"}),
 		},
-		"three voters":           {is: toB, on: "a1 b1 b1", change: as(sentinel), want: "x-0"},
-		"two voters":             {is: toB, on: "a1 b1", change: as(sentinel), want: "quorum[x-0]"},
-		"a lone replica":         {is: toB, on: "a1", want: "loneReplica[x-0]"},
-		"downtime allowed":       {is: toB, on: "a1", options: MoveOptions{AllowDowntime: true}, want: "x-0"},
-		"an emptyDir":            {is: toB, on: "a1 b1", change: emptyDir(""), want: "emptyDir[x-0]"},
-		"an emptyDir, allowed":   {is: toB, on: "a1 b1", change: emptyDir(""), options: MoveOptions{DeleteEmptyDirData: true}, want: "x-0"},
-		"shared memory":          {is: toB, on: "a1 b1", change: emptyDir(corev1.StorageMediumMemory), want: "x-0"},
-		"Karpenter's mark":       {is: toB, on: "a1 a2", change: marked(simulate.DoNotDisrupt, "true"), want: "x-1 doNotDisrupt[x-0]"},
-		"the autoscaler's mark":  {is: toB, on: "a1 a2", change: marked(simulate.SafeToEvict, "false"), want: "x-1 doNotDisrupt[x-0]"},
-		"the descheduler's mark": {is: toB, on: "a1 a2", change: marked(simulate.PreferNoEviction, ""), want: "x-1 doNotDisrupt[x-0]"},
-		"safe to evict":          {is: toB, on: "a1 a2", change: marked(simulate.SafeToEvict, "true"), want: "x-0 x-1"},
-		"a bare pod":             {is: toB, on: "a1 b1", change: each(func(pod *corev1.Pod) { pod.OwnerReferences = nil }), want: "barePod[x-0]"},
-		"a Job":                  {is: toB, on: "a1 b1", change: each(func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever }), want: "job[x-0]"},
-		"a VM":                   {is: toB, on: "a1 b1", change: as(map[string]string{"kubevirt.io": "virt-launcher"}), want: "virtualMachine[x-0]"},
-		"no usable label":        {is: toB, on: "a1 b1", change: each(func(pod *corev1.Pod) { pod.Labels = nil }), want: "x-0"},
-		"a peer is not ready":    {is: toB, on: "a1 b1", change: func(_ *world, pods []*corev1.Pod) { pods[1].Status.Conditions = nil }, want: "notReady[x-0]"},
-		"a peer is ending":       {is: toB, on: "a1 b1 b1", change: func(_ *world, pods []*corev1.Pod) { pods[1].DeletionTimestamp = &metav1.Time{} }, want: "notReady[x-0]"},
+		"three voters":         {is: toB, on: "a1 b1 b1", change: as(sentinel), want: "x-0"},
+		"two voters":           {is: toB, on: "a1 b1", change: as(sentinel), want: "quorum[x-0]"},
+		"a lone replica":       {is: toB, on: "a1", want: "loneReplica[x-0]"},
+		"downtime allowed":     {is: toB, on: "a1", options: MoveOptions{AllowDowntime: true}, want: "x-0"},
+		"an emptyDir":          {is: toB, on: "a1 b1", change: emptyDir(""), want: "emptyDir[x-0]"},
+		"an emptyDir, allowed": {is: toB, on: "a1 b1", change: emptyDir(""), options: MoveOptions{DeleteEmptyDirData: true}, want: "x-0"},
+		"an ephemeral volume": {is: toB, on: "a1 b1", want: "emptyDir[x-0]", change: each(func(pod *corev1.Pod) {
+			pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}
+		})},
+		"ReadWriteOnce claims of their own":   {is: toB, on: "a1 a1", change: func(w *world, _ []*corev1.Pod) { w.readWriteOnce = true }, want: "x-0 x-1"},
+		"one ReadWriteOnce claim":             {is: toB, on: "a1 a1", change: sharing(true), want: "sharedClaim[x-0 x-1]"},
+		"one ReadWriteMany claim":             {is: toB, on: "a1 a1", change: sharing(false), want: "x-0 x-1"},
+		"a newer template that fits":          {is: toB, on: "a1 a2", change: revised("ssd", 0), want: "x-0 x-1"},
+		"a newer template that does not":      {is: toB, on: "a1 a2", change: revised("none", 0), want: "newerTemplate[x-0 x-1]"},
+		"a newer template behind a partition": {is: toB, on: "a1 a2", change: revised("none", 2), want: "x-0 x-1"},
+		"shared memory":                       {is: toB, on: "a1 b1", change: emptyDir(corev1.StorageMediumMemory), want: "x-0"},
+		"Karpenter's mark":                    {is: toB, on: "a1 a2", change: marked(simulate.DoNotDisrupt, "true"), want: "x-1 doNotDisrupt[x-0]"},
+		"the autoscaler's mark":               {is: toB, on: "a1 a2", change: marked(simulate.SafeToEvict, "false"), want: "x-1 doNotDisrupt[x-0]"},
+		"the descheduler's mark":              {is: toB, on: "a1 a2", change: marked(simulate.PreferNoEviction, ""), want: "x-1 doNotDisrupt[x-0]"},
+		"safe to evict":                       {is: toB, on: "a1 a2", change: marked(simulate.SafeToEvict, "true"), want: "x-0 x-1"},
+		"a bare pod":                          {is: toB, on: "a1 b1", change: each(func(pod *corev1.Pod) { pod.OwnerReferences = nil }), want: "barePod[x-0]"},
+		"a Job":                               {is: toB, on: "a1 b1", change: each(func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever }), want: "job[x-0]"},
+		"a VM":                                {is: toB, on: "a1 b1", change: as(map[string]string{"kubevirt.io": "virt-launcher"}), want: "virtualMachine[x-0]"},
+		"no usable label":                     {is: toB, on: "a1 b1", change: each(func(pod *corev1.Pod) { pod.Labels = nil }), want: "x-0"},
+		"a peer is not ready":                 {is: toB, on: "a1 b1", change: func(_ *world, pods []*corev1.Pod) { pods[1].Status.Conditions = nil }, want: "notReady[x-0]"},
+		"a peer is ending":                    {is: toB, on: "a1 b1 b1", change: func(_ *world, pods []*corev1.Pod) { pods[1].DeletionTimestamp = &metav1.Time{} }, want: "notReady[x-0]"},
 		"a peer has no pod": {is: toB, on: "a1 b1", want: "notReady[x-0]", change: func(w *world, _ []*corev1.Pod) {
 			w.objects = append(w.objects, &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "x"}, Spec: appsv1.StatefulSetSpec{Replicas: new(int32(3))}})
 		}},
@@ -158,6 +188,25 @@ func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 	}
 }
 
+// An eviction lowers only what the budget allows. Its other counts stand until its controller has caught up.
+func TestABudgetThatLagsIsWaitedFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		status policyv1.PodDisruptionBudgetStatus
+		want   bool
+	}{
+		"it has not seen the eviction":    {policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, CurrentHealthy: 3, DesiredHealthy: 2}, true},
+		"it has not seen the replacement": {policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, CurrentHealthy: 2, DesiredHealthy: 2}, true},
+		"it needs every pod":              {policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, CurrentHealthy: 3, DesiredHealthy: 3}, false},
+		"it cannot count them":            {policyv1.PodDisruptionBudgetStatus{}, false},
+	} {
+		w := newWorld(t, "a1 b1")
+		w.running(w.policy(), "x", "", "a1 a1 b1")
+		w.addBudget("x", 0)
+		w.objects[len(w.objects)-1].(*policyv1.PodDisruptionBudget).Status = c.status
+		assert.Equal(t, c.want, w.moves(w.policy("nodeSelector: {zone: b}"), MoveOptions{}).Left[0].Hold.Settling, name)
+	}
+}
+
 func TestOneMoveMakesRoomForAnother(t *testing.T) {
 	const big = "containers: [{resources: {requests: {cpu: 40}}}]"
 	w := newWorld(t, "a1 b1 c1")
@@ -165,6 +214,29 @@ func TestOneMoveMakesRoomForAnother(t *testing.T) {
 	w.running(w.policy(), "second", big, "b1")
 	policy := w.policy("match: {application: first}, nodeSelector: {zone: b}", "match: {application: second}, nodeSelector: {zone: c}")
 	assert.Equal(t, "second-0 first-0", w.moves(policy, MoveOptions{AllowDowntime: true}).summary())
+}
+
+func TestAPodStaysForOneThatCouldNotFollowIt(t *testing.T) {
+	const (
+		near        = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}]}}"
+		tolerant    = ", tolerations: [{key: dedicated, operator: Exists}]"
+		toDedicated = "nodeSelector: {zone: b}" + tolerant
+	)
+	for name, c := range map[string]struct {
+		spec, rule, on, want string
+		advice               Action
+	}{
+		"it cannot":                 {near, "match: {application: db}, " + toDedicated, "a1 a1", "db-0 followed[db-1]", Rebalance},
+		"it has only this one":      {near, "match: {application: db}, " + toDedicated, "a1 b1", "followed[db-0]", HoldBack},
+		"it could":                  {near + tolerant, "match: {application: db}, " + toDedicated, "a1 a1", "db-0 db-1", Rebalance},
+		"the rule is for them both": {near, toDedicated, "a1 a1", "db-0 db-1 web-0 web-1", Rebalance},
+	} {
+		w := newWorld(t, "a1 b1!")
+		w.running(w.policy(), "db", "", c.on)
+		w.running(w.policy(), "web", c.spec, "a1 a1")
+		assert.Equal(t, c.want, w.moves(w.policy(c.rule), MoveOptions{}).summary(), name)
+		assert.Equal(t, c.advice, w.audit(w.policy(c.rule))[0].Remedy.Action, name)
+	}
 }
 
 // The scheduler counts a spread only on the new pool, so it does not see the primary.

@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"pgregory.net/rapid"
+
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
 func strandedPods(report *PlanReport) (pods int) {
@@ -79,6 +81,36 @@ func TestPlanMindsVolumesAndTheirGuards(t *testing.T) {
 		if want == 0 {
 			assert.True(t, report.Effects[0].Notices[0].Guard, rule)
 		}
+	}
+}
+
+func TestPlanCountsTheWorkloadsThatVolumesHold(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	w.runSet(w.policy(), "free", "", "a1")
+	// Only its last pod is held, and each of the others has a warning about the spread.
+	for _, pod := range w.runSet(w.policy(), "db", "", "b1 b1 b1 b1 b1 b1 a1") {
+		w.bind(pod.Name, pod.Spec.NodeName[:1])
+	}
+	report := w.plan(w.policy(), w.policy("nodeSelector: {zone: b}, topologyPolicy: spreadAcrossZones"))
+	assert.Equal(t, []int{1, 2, 0}, []int{report.Held, report.Warnings, report.Stranded})
+	assert.Equal(t, []bool{false, true}, []bool{report.Fails(false), report.Fails(true)})
+	assert.Zero(t, w.plan(w.policy(), w.policy("nodeSelector: {disk: ssd}")).Held)
+}
+
+func TestPlanGivesATemplateWhatItsRuntimeClassAdds(t *testing.T) {
+	for name, test := range map[string]struct {
+		runtime scheduling.Typed
+		want    int
+	}{
+		"nothing":                    {want: 1},
+		"a toleration":               {runtime: scheduling.Typed{Tolerations: []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}}},
+		"that, but another selector": {scheduling.Typed{Tolerations: []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}, NodeSelector: map[string]string{corev1.LabelHostname: "a1"}}, 1},
+	} {
+		w := newWorld(t, "a1 b1!")
+		job := &batchv1.CronJob{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "backup"}}
+		job.Spec.JobTemplate.Spec.Template.Spec.RuntimeClassName = new("sandbox")
+		w.objects, w.runtime = append(w.objects, job), test.runtime
+		assert.Equal(t, test.want, w.plan(w.policy(), w.policy("nodeSelector: {zone: b}, enforce: true")).Stranded, name)
 	}
 }
 

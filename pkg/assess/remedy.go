@@ -37,6 +37,8 @@ const (
 	Rebuild
 	// MendFirst warns that replacements would fit no node.
 	MendFirst
+	// HoldBack warns that some pod could not start again, for the reason in Hold.
+	HoldBack
 	// MendBerth warns that replacements would be unplaced, or refused.
 	MendBerth
 	// AddNode is for Pending pods whose replacements would be no different.
@@ -70,6 +72,7 @@ type Remedy struct {
 	Capacity simulate.Capacity
 	Trespass *Trespass
 	Shutout  *engine.Shutout
+	Hold     *Hold
 }
 
 // tryReplacements makes pods again as a plan does, so that no remedy takes a workload down.
@@ -140,6 +143,8 @@ func (a *auditor) preferRebalance(ctx context.Context, capacity simulate.Capacit
 		}
 		if restore(); len(m.report.Moves) > before {
 			f.Remedy.Action, f.Remedy.Capacity = Rebalance, capacity
+		} else if i := slices.IndexFunc(m.left[f], func(l *Left) bool { return l.Hold.harms() }); i >= 0 {
+			f.Remedy.Action, f.Remedy.Pod, f.Remedy.Hold = HoldBack, m.left[f][i].Pods[0], &m.left[f][i].Hold
 		}
 	}
 	return nil
@@ -173,7 +178,9 @@ func (a *auditor) chooseReplacement(ctx context.Context, f *Finding, pods []*sim
 	}
 	if r.Budgets = a.snapshot.BudgetsOf(first); first.IsTemplate() {
 		// Its pods never pass the webhook.
-		r.Action = Restart
+		if r.Action = Restart; f.OnClosedNodes != nil {
+			r.Trespass = &f.OnClosedNodes[0]
+		}
 		return nil
 	}
 	r.Pod = first.Object.Name
@@ -264,12 +271,13 @@ func switchover(made *decision, pod *simulate.Pod) string {
 }
 
 // canRoll reports whether restarting a Deployment would neither stall, nor take more pods down than evictions may.
-// A rollout heeds no disruption budget.
+// A rollout heeds no disruption budget, and its new pod cannot attach a volume that an old one has on another node.
 func (a *auditor) canRoll(ctx context.Context, r *Remedy, pod *simulate.Pod, made *decision) (bool, error) {
-	switch strategy, exists := a.strategies[r.Workload]; {
-	case !exists, strategy == simulate.AllAtOnce:
-		return false, nil
-	case strategy == simulate.OneByOne:
+	claims, err := oneNodeClaims(ctx, a.snapshot.Facts, pod)
+	switch template := a.templates[r.Workload]; {
+	case err != nil, claims != nil, template == nil, template.Paused, template.Strategy == simulate.AllAtOnce:
+		return false, err
+	case template.Strategy == simulate.OneByOne:
 		return r.Budgets == nil && a.snapshot.BudgetsUnread == nil, nil
 	}
 	replacement, err := a.replacement(ctx, pod, made)

@@ -13,7 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -147,6 +149,39 @@ func TestADeploymentIsRestartedOnlyIfThatKeepsItUp(t *testing.T) {
 	}
 }
 
+func TestNoRemedyLeavesAReplacementUnableToStart(t *testing.T) {
+	for name, test := range map[string]struct {
+		on     string
+		change func(*world, []*corev1.Pod)
+		want   Action
+		says   string
+	}{
+		"a lone replica": {"a1", func(w *world, pods []*corev1.Pod) { w.deploy("db", 1, "0", pods...) }, Restart, "rollout restart"},
+		"with a ReadWriteOnce claim": {"a1", func(w *world, pods []*corev1.Pod) {
+			w.deploy("db", 1, "0", pods...)
+			w.readWriteOnce = true
+		}, Evict, "expect downtime"},
+		"paused":           {"a1", func(w *world, pods []*corev1.Pod) { w.deploy("db", 1, "0", pods...).Spec.Paused = true }, Evict, "expect downtime"},
+		"two on one claim": {"a1 a1", sharing(true), HoldBack, "do not evict db-0: it shares the ReadWriteOnce claim db-0"},
+		"a newer template": {"a1 a1", revised("none", 0), HoldBack, "no node passes nodeSelector: disk=none"},
+	} {
+		w := newWorld(t, "a1 b1")
+		pods, advice := w.misplace(test.on)
+		test.change(w, pods)
+		assert.Equal(t, test.want, advice().Action, name)
+		assert.Contains(t, advice().String(), test.says, name)
+	}
+}
+
+func TestARestartSaysWhatItWouldCost(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	pods, advice := w.misplace("a1")
+	w.deploy("db", 1, "0", pods...)
+	pods[0].Annotations = map[string]string{simulate.DoNotDisrupt: "true"}
+	pods[0].Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	assert.Regexp(t, "^kubectl rollout restart .*\n.*ask its owner first.\n.*emptyDir", advice().String())
+}
+
 func TestANameInACommandStaysOneWord(t *testing.T) {
 	const name = "web; echo X #'"
 	w := newWorld(t, "a1 b1")
@@ -181,4 +216,15 @@ func TestNothingIsReplacedWhileBerthWouldNotPlaceIt(t *testing.T) {
 		assert.Empty(t, report.Findings)
 		assert.True(t, report.Fails())
 	}
+}
+
+func TestARestartSaysThatADaemonSetWouldLeaveClosedNodes(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	rulesets, err := ruleset.Parse("rules.yaml", []byte("{apiVersion: berth.dev/v1, kind: Ruleset, pools: [{name: b, nodeLabel: zone=b, taints: b:NoSchedule, reserved: true, allow: {namespaces: [other]}}]}"))
+	require.NoError(t, err)
+	policy, err := engine.Compile(rulesets)
+	require.NoError(t, err)
+	w.runSet(w.policy(), "agent", "", "b1")[0].OwnerReferences[0].Kind = "DaemonSet"
+	w.objects = append(w.objects, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "agent"}})
+	assert.Regexp(t, "^kubectl rollout restart .*\n.*To keep it there, add namespace shop to the allow of pool b", w.audit(policy)[0].Remedy.String())
 }

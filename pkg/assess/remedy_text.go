@@ -32,7 +32,10 @@ func (r Remedy) Lines() []string {
 		if r.Pod == "" && r.Budgets != nil {
 			lines = append(lines, "A rollout does not heed disruption budget "+r.Budgets[0].Name+", so check its maxUnavailable first.")
 		}
-		return lines
+		if r.Trespass != nil {
+			lines = append(lines, "It then leaves the closed nodes. To keep it there, "+r.admit()+" instead.")
+		}
+		return append(lines, r.losses()...)
 	case SwitchOver:
 		return r.operatorsWay(r.Primary + " is the primary, so do not evict it; move it after any of its replicas that must move.")
 	case AskOperator:
@@ -68,6 +71,8 @@ func (r Remedy) sentence() string {
 			who = fmt.Sprintf("%d of %d", r.Stranded, r.Pods)
 		}
 		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)"
+	case HoldBack:
+		return "do not evict " + r.Pod + ": " + r.Hold.String()
 	case MendBerth:
 		return "do not replace its pods yet, since Berth would not place the new ones; mend the webhook first"
 	case AddNode:
@@ -98,11 +103,16 @@ func (r Remedy) cautions() (lines []string) {
 	} else if r.Decisive {
 		lines = append(lines, "Its peers have no majority without it, so expect downtime.")
 	}
+	return append(lines, r.losses()...)
+}
+
+// losses are the cautions that hold however a pod is replaced.
+func (r Remedy) losses() (lines []string) {
 	if r.Disruption.Mark != "" {
 		lines = append(lines, "Its annotation "+r.Disruption.Mark+" asks that it be left alone, so ask its owner first.")
 	}
 	if r.Disruption.HasEmptyDir {
-		lines = append(lines, "What it keeps in an emptyDir volume would be lost.")
+		lines = append(lines, "What it keeps in an emptyDir or an ephemeral volume would be lost.")
 	}
 	return lines
 }

@@ -102,13 +102,15 @@ type Split struct {
 	engine.Split
 	// Replicas is how many of a stored workload's each share is due.
 	Replicas []int `json:"replicas,omitempty"`
+	// OfReplacement is set if the pod has no slot, and Slot is the one that its replacement would get.
+	OfReplacement bool `json:"ofReplacement,omitempty"`
 }
 
-func splitOf(from *engine.Split) *Split {
+func splitOf(from *engine.Split, ofReplacement bool) *Split {
 	if from == nil {
 		return nil
 	}
-	return &Split{Split: *from}
+	return &Split{Split: *from, OfReplacement: ofReplacement}
 }
 
 // count takes no more replicas than a cluster can hold. The split may be nil.
@@ -136,7 +138,11 @@ func (s *Split) Verdict(kind string) string {
 	case s.Slot == nil:
 		return "It has no slot, which gives pool " + s.Pool + "."
 	}
-	text := fmt.Sprintf("Its %s is %d, which gives pool %s", s.Basis, *s.Slot, s.Shares[s.Shares.Of(*s.Slot)].Pool)
+	text := "Its " + string(s.Basis) + " is"
+	if s.OfReplacement {
+		text = "It has no slot. Its replacement's would be"
+	}
+	text += fmt.Sprintf(" %d, which gives pool %s", *s.Slot, s.Shares[s.Shares.Of(*s.Slot)].Pool)
 	if !strings.HasSuffix(text, " "+s.Pool) {
 		text += ", but it is tied to pool " + s.Pool
 	}

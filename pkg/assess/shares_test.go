@@ -71,6 +71,24 @@ func TestAuditJudgesAPodByItsSlot(t *testing.T) {
 	assert.Empty(t, misplaced())
 }
 
+func TestExplainJudgesAPodByTheSameSlotAsAudit(t *testing.T) {
+	w := newWorld(t, "a1 b1")
+	policy := w.sharing(evenly, "")
+	w.runSlotless(policy, "a1 a1")
+	explain := func(snapshot *simulate.Snapshot) *Explanation {
+		got, err := ExplainLive(t.Context(), policy, snapshot, w.snapshot().Pods[1])
+		require.NoError(t, err)
+		return got
+	}
+	assert.Nil(t, explain(w.snapshot()).Outdated, "with no controller, the first share is right")
+
+	report, err := Audit(t.Context(), w.balanced(), policy, simulate.Fixed)
+	require.NoError(t, err)
+	got := explain(w.balanced())
+	assert.Equal(t, report.Findings[0].Outdated, []Change{{[]string{"web-1"}, *got.Outdated}})
+	assert.Equal(t, "It has no slot. Its replacement's would be 1, which gives pool b.", got.Split.Verdict(got.Kind))
+}
+
 func TestAuditChecksASpreadInEachShare(t *testing.T) {
 	w := newWorld(t, "a1 a2 b1 b2")
 	policy := w.sharing(evenly, "topologyPolicy: spreadAcrossNodes")

@@ -2,9 +2,11 @@ package assess
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -154,4 +156,15 @@ func inWords(items []string) string {
 		return strings.Join(items, "")
 	}
 	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
+}
+
+// otherNames is the tail of the peers' selector outside the catalogue: the naming labels that the pod lacks, and a Job's.
+var otherNames = regexp.MustCompile(`(,![^, ]+)*,!` + regexp.QuoteMeta(batchv1.JobNameLabel) + `(,![^, ]+)*`)
+
+// Abridged returns a FieldText without the part of a selector that is alike for most pods.
+func Abridged(text string) string {
+	if !strings.Contains(text, ",!") {
+		return text
+	}
+	return otherNames.ReplaceAllLiteralString(text, ",...")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
@@ -31,9 +32,12 @@ type world struct {
 	index      *guard.Nodes
 	volumes    map[string]*engine.Volume
 	classTerms []corev1.NodeSelectorTerm
-	objects    []runtime.Object
-	capacity   simulate.Capacity
-	scope      string
+	// readWriteOnce holds for every claim, and runtime is what every RuntimeClass adds.
+	readWriteOnce bool
+	runtime       scheduling.Typed
+	objects       []runtime.Object
+	capacity      simulate.Capacity
+	scope         string
 }
 
 // newWorld takes nodes as "a1", a zone and a number. "a1!" is tainted, "a1-" cordoned.
@@ -57,7 +61,11 @@ func newWorld(t require.TestingT, nodes string) *world {
 func (w *world) Nodes() *guard.Nodes { return w.index }
 
 func (w *world) Claim(_ context.Context, _, claim string) (engine.Claim, error) {
-	return engine.Claim{Exists: true, Class: "zonal", Volume: w.volumes[claim]}, nil
+	return engine.Claim{Exists: true, Class: "zonal", Volume: w.volumes[claim], OneNode: w.readWriteOnce}, nil
+}
+
+func (w *world) RuntimeClass(context.Context, string) (scheduling.Items, error) {
+	return w.runtime.Encode()
 }
 
 func (w *world) StorageClass(_ context.Context, name string) (*engine.StorageClass, error) {

@@ -4,10 +4,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/assess"
-	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
+
+// auditedKinds serves rebalance too, which audit's remedies speak for.
+var auditedKinds = []string{kube.KindPod, kube.KindDaemonSet, kube.KindDeployment, kube.KindStatefulSet}
 
 func newAuditCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -52,15 +54,11 @@ if it finds any, or if the webhook is down.`,
 }
 
 func (c *connection) audit(capacity simulate.Capacity) (*assess.AuditReport, error) {
-	rules, err := c.readRules()
+	policy, err := c.policy()
 	if err != nil {
 		return nil, err
 	}
-	policy, err := engine.Compile(rules.Rulesets())
-	if err != nil {
-		return nil, err
-	}
-	snapshot, err := c.snapshot(kube.KindPod, kube.KindDaemonSet, kube.KindDeployment)
+	snapshot, err := c.snapshot(auditedKinds...)
 	if err != nil {
 		return nil, err
 	}

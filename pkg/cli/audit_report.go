@@ -34,6 +34,8 @@ func (p page) audit(report *assess.AuditReport, scope string) error {
 		p.line(0, p.bold, "%s: %s to mend.", checked, toMend)
 	case len(report.OtherPending) > 0:
 		p.line(0, p.yellow, "%s: none to move, and %d Pending.", checked, len(report.OtherPending))
+	case report.Workloads == 0:
+		p.line(0, p.yellow, "%s: Berth has nothing to place there.", checked)
 	case len(report.InPlace) > 0:
 		p.line(0, p.green, "%s: none needs a restart now.", checked)
 	default:
@@ -67,18 +69,18 @@ func (p page) finding(f *assess.Finding) {
 		p.trespass(&f.OnClosedNodes[i], p.red, "Runs on nodes that are closed to it")
 	}
 	if s := f.Pending; s != nil {
-		p.line(1, p.red, "Pending on Berth's fields: %s", allPods(s.Pods))
+		p.line(1, p.red, "Pending on Berth's fields: %s", somePods(s.Pods))
 		p.obstacles(2, s.Obstacles)
 	}
 	for _, o := range f.Overruled {
-		p.line(1, p.yellow, "%s loses on the node label %s to %s: %s", o.Source, o.Key, cmp.Or(o.Tie, "the pod's own "+string(o.By)), allPods(o.Pods))
+		p.line(1, p.yellow, "%s loses on the node label %s to %s: %s", o.Source, o.Key, cmp.Or(o.Tie, "the pod's own "+string(o.By)), somePods(o.Pods))
 	}
 	for _, c := range f.Missed {
-		p.line(1, p.yellow, "Missed the webhook, or older than any rule for it: %s", allPods(c.Pods))
+		p.line(1, p.yellow, "Missed the webhook, or older than any rule for it: %s", somePods(c.Pods))
 		p.diff(2, c.Diff)
 	}
 	for _, c := range f.Outdated {
-		p.line(1, p.yellow, "Placed under earlier rules or settings: %s", allPods(c.Pods))
+		p.line(1, p.yellow, "Placed under earlier rules or settings: %s", somePods(c.Pods))
 		p.diff(2, c.Diff)
 	}
 	for _, m := range f.Relabelled {
@@ -121,10 +123,13 @@ func (p page) inPlace(workloads []assess.WorkloadChanges) {
 			break
 		}
 		for _, c := range w.Changes {
-			p.line(1, nil, "%s/%s in %s: %s, in their %s", w.Kind, w.Name, w.Namespace, podList(c.Pods, fewNames), strings.Join(fieldsOf(c.Diff), ", "))
+			p.line(1, nil, "%s/%s in %s: %s, differing in %s", w.Kind, w.Name, w.Namespace, podList(c.Pods, fewNames), strings.Join(fieldsOf(c.Diff), ", "))
 		}
 	}
 	p.blank()
 }
 
-func allPods(names []string) string { return podList(names, len(names)) }
+func somePods(names []string) string {
+	const maxNames = 10
+	return podList(names, maxNames)
+}

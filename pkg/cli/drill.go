@@ -54,6 +54,9 @@ needs no Berth in the cluster, and exits with 1 if anyone would be down or lose 
 }
 
 func (o *drillOptions) run(cmd *cobra.Command) error {
+	if o.prune && len(o.rules) == 0 {
+		return usageErrorf("--prune goes with --rules")
+	}
 	selectors := make([]labels.Selector, len(o.lose))
 	for i, text := range o.lose {
 		var err error
@@ -139,7 +142,7 @@ func (o *drillOptions) outages(c *connection, snapshot *simulate.Snapshot, selec
 	for _, selector := range selectors {
 		outage := snapshot.OutageOf(selector)
 		if outages = append(outages, outage); len(outage.Nodes) == 0 {
-			err = errors.Join(err, fmt.Errorf("no node matches %s; see kubectl get nodes --show-labels", selector))
+			err = errors.Join(err, fmt.Errorf("no node matches %s; --lose takes a selector such as %s=NAME, and kubectl get nodes --show-labels has the labels", selector, corev1.LabelHostname))
 		}
 	}
 	for _, key := range o.each {

@@ -140,18 +140,14 @@ func (o *explainOptions) connectToNamespace(cmd *cobra.Command) (*connection, er
 	return c, err
 }
 
-// fromCluster takes a snapshot of some kinds, and the cluster's rules too unless a file has them.
-func (o *explainOptions) fromCluster(c *connection, kinds ...string) (*engine.Policy, *simulate.Snapshot, error) {
+// onDemand lists some kinds, and reads each fact only when it is asked for.
+func (c *connection) onDemand(kinds ...string) (*simulate.Snapshot, error) {
 	defer c.progress.clear()
-	policy, err := o.policy(c.cmd, c)
-	if err != nil {
-		return nil, nil, err
-	}
 	snapshot, err := c.client.OnDemand(c.ctx, c.mode, c.scan(kinds...))
 	if err == nil {
 		c.warnIfPartial(snapshot)
 	}
-	return policy, snapshot, err
+	return snapshot, err
 }
 
 // policy uses the connection only if no file has the rules.
@@ -185,16 +181,25 @@ func (o *explainOptions) explainLive(cmd *cobra.Command, args []string) ([]*asse
 	if err != nil {
 		return nil, err
 	}
-	var neighbours []string
-	if pod.IsPending() {
-		neighbours = append(neighbours, kube.KindPod)
-	}
-	policy, snapshot, err := o.fromCluster(c, neighbours...)
+	policy, err := o.policy(cmd, c)
 	if err != nil {
 		return nil, err
 	}
-	explanation, err := assess.ExplainLive(c.ctx, policy, snapshot, pod)
-	return []*assess.Explanation{explanation}, err
+	explain := func(kinds ...string) (*assess.Explanation, error) {
+		snapshot, err := c.onDemand(kinds...)
+		if err != nil {
+			return nil, err
+		}
+		return assess.ExplainLive(c.ctx, policy, snapshot, pod)
+	}
+	// To list the other pods takes long, and few answers depend on them.
+	if !pod.IsPending() {
+		if e, err := explain(); err != nil || !c.mode.Balance || !pod.HasController() || e.Split == nil || e.Split.Basis != engine.ByDefault {
+			return []*assess.Explanation{e}, err
+		}
+	}
+	e, err := explain(kube.KindPod)
+	return []*assess.Explanation{e}, err
 }
 
 func (o *explainOptions) explainFiles(cmd *cobra.Command) ([]*assess.Explanation, error) {
@@ -239,7 +244,11 @@ func (o *explainOptions) forFiles(cmd *cobra.Command, stream *manifest.Stream) (
 	if err != nil {
 		return nil, nil, "", err
 	}
-	policy, snapshot, err := o.fromCluster(c)
+	policy, err := o.policy(cmd, c)
+	if err != nil {
+		return nil, nil, "", err
+	}
+	snapshot, err := c.onDemand()
 	if err != nil {
 		return nil, nil, "", err
 	}

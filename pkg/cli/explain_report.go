@@ -136,13 +136,14 @@ func (p page) entries(entries []engine.Entry) {
 	if len(entries) == 0 {
 		p.line(1, nil, "(none)")
 	}
+	var selectors ditto
 	for i := range entries {
 		e := &entries[i]
 		if i == 0 || e.Field != entries[i-1].Field {
 			p.line(1, nil, "%s", e.Field)
 		}
 		mark, colour := fateStyle(p.palette, e)
-		p.line(2, colour, "%s %s", mark, assess.FieldText(e.Field, e.Value))
+		p.line(2, colour, "%s %s", mark, selectors.shorten(assess.FieldText(e.Field, e.Value)))
 		p.line(4, nil, "from %s%s", sourceText(e.Source), fateText(e))
 	}
 }

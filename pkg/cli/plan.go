@@ -7,7 +7,6 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/engine"
-	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
@@ -101,7 +100,7 @@ func (c *connection) plan(inForce, rulesets []ruleset.Ruleset, capacity simulate
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := c.snapshot(kube.KindPod, kube.KindDeployment, kube.KindStatefulSet, kube.KindDaemonSet, kube.KindCronJob)
+	snapshot, err := c.snapshot(everyKind...)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/berth-k8s/berth/pkg/assess"
-	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/rebalance"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
@@ -56,7 +55,7 @@ It exits with 1 while anything is left to move or to mend.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&o.execute, "execute", false, "evict the pods")
 	flags.BoolVar(&o.AllowDowntime, "allow-downtime", false, "also move a lone replica, and a member that a majority needs")
-	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also move a pod that has an emptyDir volume, whose data is lost")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also move a pod that has an emptyDir or an ephemeral volume, whose data is lost")
 	flags.DurationVar(&o.Timeout, "timeout", 10*time.Minute, "how long each replacement has to become ready")
 	flags.DurationVar(&o.PendingTimeout, "pending-timeout", 30*time.Second, "how long a replacement may be unschedulable; under --capacity=elastic the default is --timeout")
 	o.capacity = addCapacityFlag(cmd)
@@ -130,7 +129,7 @@ func (c *connection) moves(ctx context.Context, options assess.MoveOptions) (*as
 	if err != nil {
 		return nil, err
 	}
-	snapshot, err := look.snapshot(kube.KindPod, kube.KindDaemonSet, kube.KindDeployment, kube.KindStatefulSet)
+	snapshot, err := look.snapshot(auditedKinds...)
 	if err != nil {
 		return nil, err
 	}

@@ -44,18 +44,36 @@ func fieldsOf(d assess.Diff) (fields []string) {
 
 // diff writes each field's removals above its additions.
 func (p page) diff(depth int, d assess.Diff) {
-	for _, field := range fieldsOf(d) {
-		for _, value := range d.Removed {
-			if value.Field == field {
-				p.line(depth, p.red, "- %s", value)
-			}
-		}
-		for _, value := range d.Added {
-			if value.Field == field {
-				p.line(depth, p.green, "+ %s", value)
+	var selectors ditto
+	write := func(mark string, colour func(string) string, field string, values, opposite []assess.Value) {
+		for _, value := range values {
+			switch {
+			case value.Field != field:
+			case slices.ContainsFunc(opposite, func(other assess.Value) bool { return other.String() == value.String() }):
+				p.line(depth, colour, "%s %s: %s", mark, field, value.Text) // Abridged, the two would look alike.
+			default:
+				p.line(depth, colour, "%s %s: %s", mark, field, selectors.shorten(value.Text))
 			}
 		}
 	}
+	for _, field := range fieldsOf(d) {
+		write("-", p.red, field, d.Removed, d.Added)
+		write("+", p.green, field, d.Added, d.Removed)
+	}
+}
+
+// ditto spares a list of values the long pod selector that it has just had.
+type ditto struct{ last string }
+
+func (d *ditto) shorten(text string) string {
+	const long = 48
+	head, selector, found := strings.Cut(text, ", pods ")
+	if found && selector == d.last && len(assess.Abridged(selector)) >= long {
+		return head + ", the same pods"
+	} else if found {
+		d.last = selector
+	}
+	return assess.Abridged(text)
 }
 
 func (p page) obstacles(depth int, o assess.Obstacles) {

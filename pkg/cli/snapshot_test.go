@@ -46,6 +46,7 @@ func writeSnapshot(t testing.TB, out io.Writer, pods int, taken time.Time) {
 		require.NoError(t, w.Add(schema.FromAPIVersionAndKind(apiVersion, kind), object))
 	}
 	add("v1", "Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: map[string]string{"berth.dev/enabled": "true"}}})
+	add("v1", "Namespace", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "outside"}})
 	add("v1", "ConfigMap", &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: defaultBerthNamespace, Name: "rules", Labels: map[string]string{"berth.dev/ruleset": "true"}}, Data: map[string]string{"rules.yaml": spreadRules},
 	})
@@ -96,7 +97,8 @@ func TestTheSnapshotFlag(t *testing.T) {
 	writeSnapshot(t, &fresh, 150, time.Now())
 	writeSnapshot(t, &stale, 150, time.Now().Add(-100*time.Hour))
 	inDirectoryWith(t, map[string]string{
-		"stale.json": stale.String(), "rules.yaml": spreadRules,
+		"unused.json": strings.ReplaceAll(fresh.String(), `"namespace":"shop"`, `"namespace":"outside"`),
+		"stale.json":  stale.String(), "rules.yaml": spreadRules,
 		"pod.yaml": "{apiVersion: v1, kind: Pod, metadata: {name: p, namespace: other}, spec: {}}",
 	})
 	for _, test := range []struct {
@@ -110,6 +112,8 @@ func TestTheSnapshotFlag(t *testing.T) {
 		{"explain --snapshot - app-0-5d4f-0", 1, "not found in namespace default"},
 		{"audit --snapshot - -n absent", 1, "namespace absent does not exist"},
 		{"audit --snapshot - --exclude-namespaces shop", 1, "no namespace takes part"},
+		{"plan --snapshot unused.json --rules rules.yaml", 1, "none that has a workload"},
+		{"plan --snapshot unused.json --rules rules.yaml -n shop", 0, "Of 0 workloads"},
 		{"audit --snapshot - --berth-namespace other", 1, "take one with --berth-namespace=other"},
 		{"audit --snapshot - --cozystack", 1, "take one with --cozystack"},
 		{"audit --snapshot absent.json", 1, "absent.json: no such file"},

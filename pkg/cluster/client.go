@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
-	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -27,7 +26,6 @@ import (
 // Client talks to one API server.
 type Client struct {
 	core     coreclient.CoreV1Interface
-	apps     appsclient.AppsV1Interface
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
 	// file is set if a snapshot stands for the API server.
@@ -57,12 +55,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("connecting to the cluster: %w", err)
 	}
 	var c Client
-	var errs [5]error
+	var errs [4]error
 	c.core, errs[0] = coreclient.NewForConfigAndClient(config, transport)
-	c.apps, errs[1] = appsclient.NewForConfigAndClient(config, transport)
-	c.metadata, errs[2] = metadata.NewForConfigAndClient(config, transport)
-	c.dynamic, errs[3] = dynamic.NewForConfigAndClient(config, transport)
-	c.nodeWatcher, errs[4] = newNodeWatcher(config, transport)
+	c.metadata, errs[1] = metadata.NewForConfigAndClient(config, transport)
+	c.dynamic, errs[2] = dynamic.NewForConfigAndClient(config, transport)
+	c.nodeWatcher, errs[3] = newNodeWatcher(config, transport)
 	return &c, errors.Join(errs[:]...)
 }
 

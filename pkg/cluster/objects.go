@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,8 +27,10 @@ func (c *Client) readerOfKind(kind string) resourceReader {
 // Get returns a pod of the scan's namespace, or the template of a workload of a built-in kind.
 func (c *Client) Get(ctx context.Context, scan Scan, kind, name string) (*simulate.Pod, error) {
 	stored, err := c.readerOfKind(kind).get(ctx, scan.Namespace, name)
-	if err != nil {
+	if apierrors.IsNotFound(err) {
 		return nil, fmt.Errorf("%w in namespace %s", err, scan.Namespace)
+	} else if err != nil {
+		return nil, err
 	}
 	pod, err := simulate.PodOf(stored)
 	if err != nil {
@@ -87,14 +90,21 @@ func (c *Client) restoreLabels(ctx context.Context, scan Scan, pods ...*simulate
 // ServeArgs returns the flags that a namespace's Deployment of Berth passes to
 // "berth serve", and whether there is such a Deployment.
 func (c *Client) ServeArgs(ctx context.Context, namespace string) (args []string, found bool, err error) {
+	spec, args, err := c.serving(ctx, namespace)
+	return args, spec != nil, err
+}
+
+// serving returns that Deployment's pod spec too, or nil.
+func (c *Client) serving(ctx context.Context, namespace string) (spec *corev1.PodSpec, args []string, err error) {
 	_, err = c.readerOfKind(kube.KindDeployment).each(ctx, namespace, installationLabel, func(object runtime.Object) error {
-		for _, container := range object.(*appsv1.Deployment).Spec.Template.Spec.Containers {
+		template := &object.(*appsv1.Deployment).Spec.Template
+		for _, container := range template.Spec.Containers {
 			line := slices.Concat(container.Command, container.Args)
-			if i := slices.Index(line, "serve"); i >= 0 && !found {
-				args, found = line[i+1:], true
+			if i := slices.Index(line, "serve"); i >= 0 && spec == nil {
+				spec, args = template.Spec.DeepCopy(), line[i+1:]
 			}
 		}
 		return nil
 	})
-	return args, found, err
+	return spec, args, err
 }

@@ -130,17 +130,17 @@ func verifyServer(ctx context.Context, address string, roots *x509.CertPool) err
 
 // storedCertificate returns the chain that the chart's Deployment mounts, or else the CA that Berth keeps for itself.
 func (c *Client) storedCertificate(ctx context.Context, berthNamespace string) []*x509.Certificate {
-	deployments, err := c.apps.Deployments(berthNamespace).List(ctx, metav1.ListOptions{LabelSelector: installationLabel})
-	if err != nil || len(deployments.Items) == 0 {
+	spec, args, _ := c.serving(ctx, berthNamespace)
+	if spec == nil {
 		return nil
 	}
-	name, key, spec := "", corev1.TLSCertKey, &deployments.Items[0].Spec.Template.Spec
+	name, key := "", corev1.TLSCertKey
 	for i := range spec.Volumes {
 		if v := &spec.Volumes[i]; v.Name == "tls" && v.Secret != nil {
 			name = v.Secret.SecretName
 		}
 	}
-	for _, arg := range spec.Containers[0].Args {
+	for _, arg := range args {
 		if authority, found := strings.CutPrefix(arg, "--ca-secret="); found {
 			name, key = authority, "ca.crt"
 		}

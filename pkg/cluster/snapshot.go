@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
@@ -79,6 +80,9 @@ func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*simulate.
 	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
 	if err := c.listObjects(ctx, scan, s, nil); err != nil {
 		return nil, err
+	}
+	if mode.Balance {
+		s.Balance()
 	}
 	if err := f.loadNodes(ctx, s); err != nil {
 		return nil, err
@@ -169,9 +173,18 @@ func (f *Facts) attachCustoms(ctx context.Context, scan Scan, read func(loader) 
 	return nil
 }
 
-// CheckScope fails if no namespace in a snapshot's scope takes part: to check nothing is no pass.
+// CheckScope fails if no namespace in a snapshot's scope takes part, or only empty ones while others have pods: to check nothing is no pass.
 func (m Mode) CheckScope(ctx context.Context, s *simulate.Snapshot) error {
-	for name := range s.Namespaces {
+	inUse := sets.New[string]()
+	for _, pod := range s.InScope() {
+		if !m.Excludes(pod.Object.Namespace) {
+			inUse.Insert(pod.Object.Namespace)
+		}
+	}
+	if len(inUse) == 0 {
+		inUse = sets.KeySet(s.Namespaces)
+	}
+	for name := range inUse {
 		if s.Scope == "" || s.Scope == name {
 			if namespace, err := s.Facts.Namespace(ctx, name); namespace != nil || err != nil {
 				return err
@@ -181,7 +194,7 @@ func (m Mode) CheckScope(ctx context.Context, s *simulate.Snapshot) error {
 	const elsewhere = "choose another with -n, or all with -A"
 	switch _, exists := s.Namespaces[s.Scope]; {
 	case s.Scope == "":
-		return fmt.Errorf("nothing was checked: no namespace takes part; label one %s=true", engine.EnabledLabel)
+		return fmt.Errorf("nothing was checked: no namespace takes part, or none that has a workload; label one %s=true", engine.EnabledLabel)
 	case !exists:
 		return fmt.Errorf("nothing was checked: namespace %s does not exist; %s", s.Scope, elsewhere)
 	case m.Excludes(s.Scope):

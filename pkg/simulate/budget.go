@@ -9,9 +9,9 @@ import (
 // Budget is a PodDisruptionBudget.
 type Budget struct {
 	Name string
-	// Allowed is how many of its pods may be evicted now. It expects some pods, of which some are healthy.
-	Allowed, Expected, Healthy int
-	Selector                   kube.Selector
+	// Allowed is how many of its pods may be evicted now. It expects some pods, and needs some of those to stay healthy.
+	Allowed, Expected, Needed int
+	Selector                  kube.Selector
 }
 
 // budgetShelf holds the budgets of a namespace that want a label. Those that want no one label have the zero Label.
@@ -25,7 +25,7 @@ func (s *Snapshot) addBudget(from *policyv1.PodDisruptionBudget) {
 	if err != nil || from.Spec.Selector == nil {
 		return // To the Eviction API, it covers no pod.
 	}
-	budget := &Budget{Name: from.Name, Expected: int(from.Status.ExpectedPods), Healthy: int(from.Status.CurrentHealthy), Selector: selector}
+	budget := &Budget{Name: from.Name, Expected: int(from.Status.ExpectedPods), Needed: int(from.Status.DesiredHealthy), Selector: selector}
 	if from.Status.ObservedGeneration >= from.Generation {
 		budget.Allowed = int(from.Status.DisruptionsAllowed)
 	}

@@ -16,7 +16,8 @@ type Disruption struct {
 	Mark string
 	// RunsOnce is set if it works towards an end, as a Job's pod does.
 	RunsOnce bool
-	// HasEmptyDir is set if it has one on disk. One in memory is no place for data that must last.
+	// HasEmptyDir is set if it has one on disk, or an ephemeral volume, whose claim goes with the pod.
+	// Memory is no place for data that must last.
 	HasEmptyDir bool
 }
 
@@ -25,7 +26,7 @@ func disruptionOf(pod *corev1.Pod) Disruption {
 		UID: pod.UID, Created: pod.CreationTimestamp.Unix(), Mark: markOf(pod.Annotations),
 		RunsOnce: pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 		HasEmptyDir: slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault
+			return v.Ephemeral != nil || v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault
 		}),
 	}
 }

@@ -34,6 +34,9 @@ type Pod struct {
 	// Strategy and Replicas belong to a template. Only a Deployment or a StatefulSet wants a number of pods.
 	Strategy Strategy
 	Replicas int32
+	// Paused is a Deployment's. Revision is the one that a StatefulSet gives each new pod, or "" if a partition decides.
+	Paused   bool
+	Revision string
 	// Siblings is nil unless Berth gives out slots. It holds the live pods of its controller.
 	Siblings *[]*Pod
 	// Waiting is set for a pod that has no node.
@@ -93,9 +96,12 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 		past = historyOf(o)
 		spec, p.LaterLabels = &o.Spec, past.laterLabels
 	case *appsv1.Deployment:
-		p.Strategy, p.Replicas = strategyOf(&o.Spec), ptr.Deref(o.Spec.Replicas, 1)
+		p.Strategy, p.Replicas, p.Paused = strategyOf(&o.Spec), ptr.Deref(o.Spec.Replicas, 1), o.Spec.Paused
 	case *appsv1.StatefulSet:
 		p.Replicas = ptr.Deref(o.Spec.Replicas, 1)
+		if update := o.Spec.UpdateStrategy.RollingUpdate; update == nil || ptr.Deref(update.Partition, 0) == 0 {
+			p.Revision = o.Status.UpdateRevision
+		}
 		addFirstClaims(o)
 	}
 	if workload, found := kube.WorkloadOf(stored); found {

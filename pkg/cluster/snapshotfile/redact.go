@@ -73,7 +73,7 @@ func workload(object runtime.Object) (runtime.Object, error) {
 		return &appsv1.StatefulSet{ObjectMeta: metadata(&o.ObjectMeta), Spec: appsv1.StatefulSetSpec{
 			Replicas: o.Spec.Replicas, Selector: o.Spec.Selector, Template: template(&o.Spec.Template), UpdateStrategy: o.Spec.UpdateStrategy,
 			PodManagementPolicy: o.Spec.PodManagementPolicy, Ordinals: o.Spec.Ordinals, VolumeClaimTemplates: each(o.Spec.VolumeClaimTemplates, claim),
-		}}, nil
+		}, Status: appsv1.StatefulSetStatus{UpdateRevision: o.Status.UpdateRevision}}, nil
 	case *appsv1.DaemonSet:
 		return &appsv1.DaemonSet{ObjectMeta: metadata(&o.ObjectMeta), Spec: appsv1.DaemonSetSpec{
 			Selector: o.Spec.Selector, Template: template(&o.Spec.Template), UpdateStrategy: o.Spec.UpdateStrategy,
