@@ -22,8 +22,8 @@ import (
 func (s *stage) audit(namespace string, code int) string {
 	s.Helper()
 	got := s.run("", "audit", "-n", namespace)
-	require.Equal(s, code, got.code, got)
-	return got.stdout
+	require.Equal(s, code, got.Code, got)
+	return got.Stdout
 }
 
 var evictionCommand = regexp.MustCompile(`echo '.*/pods/(.*)/eviction`)
@@ -182,7 +182,7 @@ func TestAuditSaysFirstThatTheWebhookIsDown(t *testing.T) {
 		live := s.audit("alone", code)
 		assert.Regexp(t, "^"+want, live)
 		file, _ := s.snapshot("-n", "alone")
-		assert.Equal(t, live, s.run("", "audit", "--snapshot", file).stdout)
+		assert.Equal(t, live, s.run("", "audit", "--snapshot", file).Stdout)
 	}
 	firstLine(0, "Checked 0 pods")
 

@@ -110,7 +110,7 @@ func TestAuditNamesWhatWasMadeWhileBerthWasDown(t *testing.T) {
 		named = append(named, workload.Changes[0].Pods...)
 	}
 	assert.ElementsMatch(t, want, named)
-	assert.Contains(t, s.run("", "explain", "-n", "down", "cache-0").stdout, "If made again it would get\n  + nodeSelector: pool=main")
+	assert.Contains(t, s.run("", "explain", "-n", "down", "cache-0").Stdout, "If made again it would get\n  + nodeSelector: pool=main")
 
 	s.startBerth()
 	_, err = cluster.Client.AppsV1().DaemonSets("down").Patch(t.Context(), "agent", types.MergePatchType, []byte(restart), metav1.PatchOptions{})
@@ -131,9 +131,9 @@ func TestAuditFindsASpreadThatANewZoneBroke(t *testing.T) {
 
 	require.NoError(t, cluster.AddNodes(t.Context(), nodes[1]))
 	got := s.run("", "audit", "-n", "skew")
-	assert.Equal(t, 1, got.code)
-	assert.Contains(t, got.stdout, "a |## 2\n    b | 0\n")
-	assert.Contains(t, s.rebalanceAsAdvised(got.stdout), "Moved 1 pod")
+	assert.Equal(t, 1, got.Code)
+	assert.Contains(t, got.Stdout, "a |## 2\n    b | 0\n")
+	assert.Contains(t, s.rebalanceAsAdvised(got.Stdout), "Moved 1 pod")
 	s.requireClean("skew", 2)
 }
 
@@ -156,8 +156,8 @@ func TestCommandsLearnTheModeFromTheDeployment(t *testing.T) {
 	} {
 		s.install(test.installed)
 		got := s.run("", "audit", "-n", "plain", test.given)
-		assert.Equal(t, 1, got.code, fmt.Sprint(test, got))
-		assert.Contains(t, got.stdout+got.stderr, test.want, test)
+		assert.Equal(t, 1, got.Code, fmt.Sprint(test, got))
+		assert.Contains(t, got.Stdout+got.Stderr, test.want, test)
 	}
-	assert.Contains(t, s.run("", "audit", "-A", "--berth-namespace=elsewhere").stderr, "cannot find Berth's Deployment in elsewhere")
+	assert.Contains(t, s.run("", "audit", "-A", "--berth-namespace=elsewhere").Stderr, "cannot find Berth's Deployment in elsewhere")
 }

@@ -36,10 +36,10 @@ func TestTheCommandLinePage(t *testing.T) {
 	for _, block := range blocks("console") {
 		command, want, _ := strings.Cut(block[1], "\n")
 		args := strings.Fields(strings.Replace(strings.TrimPrefix(command, "$ berth "), "new.yaml", "-", 1))
-		assert.Equal(t, want, s.run(proposed, args...).stdout, command)
+		assert.Equal(t, want, s.run(proposed, args...).Stdout, command)
 	}
 	for _, command := range []string{"serve", "list", "explain", "plan", "audit"} {
-		for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(s.run("", command, "--help").stdout, -1) {
+		for _, flag := range regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(s.run("", command, "--help").Stdout, -1) {
 			assert.Contains(t, string(page), "`"+flag[1], "a flag of %s", command)
 		}
 	}

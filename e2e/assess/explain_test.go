@@ -115,8 +115,8 @@ func TestLiveExplainAgreesWithAdmission(t *testing.T) {
 	saved, err := kubectl.Output()
 	require.NoError(t, err)
 	live := s.run("", "explain", "-n", "shop", "pod", "acid-orders-0")
-	assert.Contains(t, live.stdout, "rule/databases (zalando/rules.yaml:4:5)")
-	assert.Equal(t, live.stdout, s.run(string(saved), "explain", "-f", "-").stdout)
+	assert.Contains(t, live.Stdout, "rule/databases (zalando/rules.yaml:4:5)")
+	assert.Equal(t, live.Stdout, s.run(string(saved), "explain", "-f", "-").Stdout)
 }
 
 // createCaptured creates each captured pod, with a finalizer because its owner does not exist.

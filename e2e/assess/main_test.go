@@ -3,13 +3,10 @@
 package assess
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -133,28 +130,16 @@ func (s *stage) eventually(check func() error) {
 	require.NoError(s, process.Eventually(s.Context(), func(context.Context) error { return check() }))
 }
 
-// result is all that a command leaves behind.
-type result struct {
-	code           int
-	stdout, stderr string
-}
-
-func (s *stage) run(stdin string, args ...string) result {
-	cmd, err := berth.Command(s.Context(), args...)
-	require.NoError(s, err)
-	cmd.Env = append(cmd.Env, "KUBECONFIG="+cluster.Kubeconfig)
-	var stdout, stderr bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
-	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
-		s.Fatal(err)
-	}
-	return result{cmd.ProcessState.ExitCode(), stdout.String(), berth.WithoutProgress(stderr.String())}
+func (s *stage) run(stdin string, args ...string) berth.Result {
+	cmd := berth.CommandOn(s, cluster, args...)
+	cmd.Stdin = strings.NewReader(stdin)
+	return berth.Run(s, cmd)
 }
 
 // report runs a command with -o json, and returns what it printed and its exit code.
 func report[T any](s *stage, stdin string, args ...string) (parsed T, code int) {
 	s.Helper()
 	got := s.run(stdin, append(args, "-o", "json")...)
-	require.NoError(s, json.Unmarshal([]byte(got.stdout), &parsed), got.stderr)
-	return parsed, got.code
+	require.NoError(s, json.Unmarshal([]byte(got.Stdout), &parsed), got.Stderr)
+	return parsed, got.Code
 }

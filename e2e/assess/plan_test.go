@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 )
 
@@ -97,7 +98,7 @@ func TestWhatPlanStrandsIsPendingAndTheRestIsBound(t *testing.T) {
 		return nil
 	})
 
-	assert.Contains(t, s.run("", "explain", "-n", "plan", "pod/untolerated-0").stdout, `
+	assert.Contains(t, s.run("", "explain", "-n", "plan", "pod/untolerated-0").Stdout, `
 Pending: 0 of 5 nodes pass all its constraints
   1 of 5 nodes ruled out by taint: dedicated:NoSchedule (decisive)
   4 of 5 nodes ruled out by nodeSelector: pool=tainted
@@ -146,15 +147,15 @@ func TestAFileOfConfigMapsLeavesTheOthersInForce(t *testing.T) {
 	s.setRules(rule)
 	s.namespace("overlay")
 	s.apply("overlay", statefulSet("idle", 0, ""))
-	plan := func(name, rules string, args ...string) result {
+	plan := func(name, rules string, args ...string) berth.Result {
 		file := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s, labels: {berth.dev/ruleset: 'true'}}\ndata: {rules.yaml: %q}", name, rules)
 		return s.run(file, append(args, "plan", "-n", "overlay", "--rules", "-")...)
 	}
-	assert.Contains(t, plan("other", rulesetOf()).stdout, "0 would change and 0 would be stranded.\nConfigMaps that stay in force beside the file: rules.")
-	assert.Contains(t, plan("rules", rulesetOf()).stdout, "- nodeSelector: pool=main")
-	assert.Contains(t, plan("other", rulesetOf(), "--prune=true").stdout, "- nodeSelector: pool=main")
-	assert.Contains(t, plan("rules, namespace: overlay", rule).stderr, `Berth would ignore this ConfigMap in namespace "overlay"`)
+	assert.Contains(t, plan("other", rulesetOf()).Stdout, "0 would change and 0 would be stranded.\nConfigMaps that stay in force beside the file: rules.")
+	assert.Contains(t, plan("rules", rulesetOf()).Stdout, "- nodeSelector: pool=main")
+	assert.Contains(t, plan("other", rulesetOf(), "--prune=true").Stdout, "- nodeSelector: pool=main")
+	assert.Contains(t, plan("rules, namespace: overlay", rule).Stderr, `Berth would ignore this ConfigMap in namespace "overlay"`)
 	clash := plan("other", strings.Replace(rule, "pool: main", "pool: other", 1))
-	assert.Equal(t, 1, clash.code)
-	assert.Contains(t, clash.stderr, "add --prune")
+	assert.Equal(t, 1, clash.Code)
+	assert.Contains(t, clash.Stderr, "add --prune")
 }

@@ -113,10 +113,10 @@ data: {password: hunter2}
 func (s *stage) snapshot(args ...string) (file, text string) {
 	s.Helper()
 	got := s.run("", append([]string{"snapshot"}, args...)...)
-	require.Zero(s, got.code, got.stderr)
+	require.Zero(s, got.Code, got.Stderr)
 	file = filepath.Join(s.TempDir(), "cluster.json")
-	require.NoError(s, os.WriteFile(file, []byte(got.stdout), 0o600))
-	return file, got.stdout
+	require.NoError(s, os.WriteFile(file, []byte(got.Stdout), 0o600))
+	return file, got.Stdout
 }
 
 func TestASnapshotHoldsNoSecretAndGivesTheSameAnswers(t *testing.T) {
@@ -161,11 +161,11 @@ func TestASnapshotHoldsNoSecretAndGivesTheSameAnswers(t *testing.T) {
 		"explain absent":           `pods "absent" not found`,
 	} {
 		live := s.run(proposed, strings.Fields(command+" -n vault --cozystack")...)
-		assert.Contains(t, live.stdout+live.stderr, want, command)
+		assert.Contains(t, live.Stdout+live.Stderr, want, command)
 		assert.Equal(t, live, s.run(proposed, strings.Fields(command+" --kubeconfig=absent -n vault --snapshot="+whole)...), command)
 		assert.Equal(t, live, s.run(proposed, strings.Fields(command+" --snapshot="+narrow)...), command)
 	}
-	assert.Equal(t, result{1, "", "nothing was checked: the snapshot is of namespace vault alone; take one without -n\n"}, s.run("", "audit", "-A", "--snapshot", narrow))
+	assert.Equal(t, berth.Result{Code: 1, Stderr: "nothing was checked: the snapshot is of namespace vault alone; take one without -n\n"}, s.run("", "audit", "-A", "--snapshot", narrow))
 }
 
 func blocksOf(t *testing.T, page, language string) (blocks []string) {
@@ -238,11 +238,11 @@ func TestARefusedReadNamesTheRight(t *testing.T) {
 	s := newStage(t)
 	for _, command := range []string{"audit", "snapshot"} {
 		got := s.run("", command, "--as=nobody", "--as-group=visitors", "--request-timeout=1m")
-		assert.Equal(t, 1, got.code)
-		assert.Contains(t, got.stderr, "you may not list deployments in berth-system")
-		assert.Contains(t, got.stderr, `User "nobody" cannot list resource "configmaps" in API group "" in the namespace "berth-system"`)
+		assert.Equal(t, 1, got.Code)
+		assert.Contains(t, got.Stderr, "you may not list deployments in berth-system")
+		assert.Contains(t, got.Stderr, `User "nobody" cannot list resource "configmaps" in API group "" in the namespace "berth-system"`)
 	}
-	assert.Contains(t, s.run("", "audit", "--request-timeout=1ns").stderr, "deadline")
+	assert.Contains(t, s.run("", "audit", "--request-timeout=1ns").Stderr, "deadline")
 }
 
 // tenantRights has only what the reports cannot do without.
@@ -275,18 +275,18 @@ func TestWithFewRightsAReportWarnsAndSoDoesOneOnItsSnapshot(t *testing.T) {
 	s.namespace("tenant")
 	s.apply("tenant", tenantRights+statefulSet("db", 1, ""))
 	s.bound("tenant", 1)
-	var live result
+	var live berth.Result
 	s.eventually(func() error {
-		if live = s.run("", "audit", "-n", "tenant", "--as=tenant"); live.code != 0 {
-			return errors.New(live.stderr)
+		if live = s.run("", "audit", "-n", "tenant", "--as=tenant"); live.Code != 0 {
+			return errors.New(live.Stderr)
 		}
 		return nil
 	})
 	file, _ := s.snapshot("-n", "tenant", "--as=tenant")
-	for _, got := range []result{live, s.run("", "audit", "--snapshot", file)} {
-		assert.Equal(t, "Checked 1 pod of 1 workload in namespace tenant: all follow today's rules.\n", got.stdout)
+	for _, got := range []berth.Result{live, s.run("", "audit", "--snapshot", file)} {
+		assert.Equal(t, "Checked 1 pod of 1 workload in namespace tenant: all follow today's rules.\n", got.Stdout)
 		for _, lacking := range []string{"pods in all namespaces", "mutatingwebhookconfigurations", "poddisruptionbudgets", "storageclasses"} {
-			assert.Contains(t, got.stderr, lacking)
+			assert.Contains(t, got.Stderr, lacking)
 		}
 	}
 }

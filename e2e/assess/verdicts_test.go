@@ -72,20 +72,20 @@ func TestOnlyNewTroubleFailsTheGate(t *testing.T) {
 			args = append(args, "--rules", file)
 		}
 		got := s.run("", args...)
-		assert.Equal(t, test.code, got.code, "%s: %s%s", name, got.stdout, got.stderr)
-		assert.Contains(t, got.stdout, test.says, name)
+		assert.Equal(t, test.code, got.Code, "%s: %s%s", name, got.Stdout, got.Stderr)
+		assert.Contains(t, got.Stdout, test.says, name)
 	}
 
 	require.NoError(t, cluster.CreateNamespace(t.Context(), "outside", nil))
 	for namespace, cause := range map[string]string{"outside": "takes no part", "absent": "does not exist"} {
 		got := s.run(rulesetOf(), "plan", "-n", namespace, "--rules", "-")
-		assert.Equal(t, 1, got.code)
-		assert.Contains(t, got.stderr, cause)
+		assert.Equal(t, 1, got.Code)
+		assert.Contains(t, got.Stderr, cause)
 	}
 	s.apply("outside", strings.Replace(setWith("queue", 1, "resources: {requests: {cpu: 65}}", "nodeSelector: {pool: main}"), "{labels: {", "{labels: {app.kubernetes.io/component: broker, ", 1))
 	s.eventually(func() error {
 		_, err := cluster.WaitUnschedulable(t.Context(), "outside", "queue-0")
 		return err
 	})
-	assert.Regexp(t, `(?s)application +queue.*role +broker.*Pending: 0 of 5 nodes[^\n]*\n[^\n]*insufficient cpu[^\n]*\(decisive\)`, s.run("", "explain", "-n", "outside", "pod/queue-0").stdout)
+	assert.Regexp(t, `(?s)application +queue.*role +broker.*Pending: 0 of 5 nodes[^\n]*\n[^\n]*insufficient cpu[^\n]*\(decisive\)`, s.run("", "explain", "-n", "outside", "pod/queue-0").Stdout)
 }

@@ -44,12 +44,16 @@ func TestTheAdoptionWalk(t *testing.T) {
 		if step[1] == "console" {
 			command, want, _ := strings.Cut(strings.TrimPrefix(step[2], "$ "), "\n")
 			got := s.shell(dir, command)
-			assert.Equal(t, byChance.ReplaceAllString(want, " "), byChance.ReplaceAllString(got.stdout, " "), "$ %s\n%s", command, got)
+			assert.Equal(t, byChance.ReplaceAllString(want, " "), byChance.ReplaceAllString(got.Stdout, " "), "$ %s\n%s", command, got)
 			continue
 		}
 		for command := range strings.Lines(step[2]) {
+			// The API server and Berth each take a moment to see the namespace's new label.
+			if strings.HasPrefix(command, "berth status") {
+				s.wantStatus("")
+			}
 			got := s.shell(dir, command)
-			require.Zero(t, got.code, got)
+			require.Zero(t, got.Code, got)
 			require.NoError(t, berth.Sync(t.Context(), cluster))
 		}
 		if strings.Contains(step[2], "rolling-update-required") {
@@ -61,7 +65,7 @@ func TestTheAdoptionWalk(t *testing.T) {
 	}
 }
 
-func (s *stage) shell(dir, command string) result {
+func (s *stage) shell(dir, command string) berth.Result {
 	binary, err := berth.Binary()
 	require.NoError(s, err)
 	kubectl, err := cluster.Command(s.Context(), tools.Kubectl)
@@ -69,5 +73,5 @@ func (s *stage) shell(dir, command string) result {
 	cmd := exec.CommandContext(s.Context(), "/bin/sh", "-c", command)
 	cmd.Dir, cmd.Env = dir, kubectl.Env
 	cmd.Env = append(cmd.Env, "PATH="+filepath.Dir(binary)+":"+filepath.Dir(kubectl.Path), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	return s.finish(cmd)
+	return berth.Run(s, cmd)
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 	"github.com/berth-k8s/berth/e2e/internal/standin"
 )
@@ -82,9 +83,9 @@ func TestADrillForetellsARealOutage(t *testing.T) {
 	for _, c := range predicted.Losses[0].Workloads {
 		fates[c.Name], why[c.Name] = c.fate, c.Why
 	}
-	fromFile := s.command("drill", "--lose", zone, "--snapshot", s.file(s.run("snapshot").stdout))
+	fromFile := s.command("drill", "--lose", zone, "--snapshot", s.file(s.run("snapshot").Stdout))
 	fromFile.Env = append(fromFile.Env, "KUBECONFIG=none")
-	assert.Equal(t, s.run("drill", "--lose", zone).stdout, s.finish(fromFile).stdout)
+	assert.Equal(t, s.run("drill", "--lose", zone).Stdout, berth.Run(s, fromFile).Stdout)
 
 	assert.Equal(t, s.loseNode(nodes[0].Name), fates)
 
@@ -136,7 +137,7 @@ func (s *stage) loseNode(node string) map[string]fate {
 		}
 	}
 	require.NoError(s, cluster.Client.CoreV1().Nodes().Delete(s.Context(), node, atOnce))
-	s.syncScheduler()
+	s.syncNodes()
 
 	fates, bare := map[string]fate{}, 0
 	for _, pod := range slices.DeleteFunc(slices.Clone(before), func(pod corev1.Pod) bool { return pod.Spec.NodeName != node }) {
@@ -198,18 +199,19 @@ func TestADrillWithRulesThatAreNotApplied(t *testing.T) {
 	assert.Equal(t, 0, cannotReturn())
 	rules := s.file(s.rules("web: topologyPolicy: onePerNode"))
 	assert.Equal(t, 1, cannotReturn("--rules", rules))
-	assert.Equal(t, 1, cannotReturn("--rules", rules, "--snapshot", s.file(s.run("snapshot").stdout)))
+	assert.Equal(t, 1, cannotReturn("--rules", rules, "--snapshot", s.file(s.run("snapshot").Stdout)))
 
-	for args, want := range map[string]result{
-		"--lose zone=a":       {1, "", "no node matches zone=a"},
-		"--lose a==b==c":      {2, "", "is no label selector"},
-		"--lose=":             {2, "", "is no label selector"},
-		"--each rack":         {1, "", `no node has the label "rack"`},
-		"--namespace nowhere": {1, "", "namespace nowhere does not exist"},
-		"--namespace default": {1, "", "nothing was checked"},
+	for args, want := range map[string]berth.Result{
+		"--lose zone=a":       {Code: 1, Stderr: "no node matches zone=a"},
+		"--lose a==b==c":      {Code: 2, Stderr: "is no label selector"},
+		"--lose=":             {Code: 2, Stderr: "is no label selector"},
+		"--prune":             {Code: 2, Stderr: "goes with --rules"},
+		"--each rack":         {Code: 1, Stderr: `no node has the label "rack"`},
+		"--namespace nowhere": {Code: 1, Stderr: "namespace nowhere does not exist"},
+		"--namespace default": {Code: 1, Stderr: "nothing was checked"},
 	} {
 		got := s.run(append([]string{"drill"}, strings.Fields(args)...)...)
-		assert.Equal(t, want.code, got.code, args)
-		assert.Contains(t, got.stderr, want.stderr, args)
+		assert.Equal(t, want.Code, got.Code, args)
+		assert.Contains(t, got.Stderr, want.Stderr, args)
 	}
 }

@@ -3,8 +3,8 @@
 package operate
 
 import (
-	"bytes"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -28,8 +28,6 @@ import (
 var (
 	cluster *controlplane.Cluster
 	server  *berth.Server
-	// writeLog has a line for each request that could write.
-	writeLog string
 )
 
 func TestMain(m *testing.M) {
@@ -38,14 +36,8 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func runTests(ctx context.Context, m *testing.M) error {
-	dir, err := os.MkdirTemp("", "berth-operate-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	writeLog = filepath.Join(dir, "writes.log")
-	cluster, err = controlplane.Start(ctx, controlplane.Options{APIServerArgs: []string{"--audit-policy-file=testdata/writes.yaml", "--audit-log-path=" + writeLog}})
+func runTests(ctx context.Context, m *testing.M) (err error) {
+	cluster, err = controlplane.Start(ctx, controlplane.Options{AuditPolicy: "testdata/writes.yaml"})
 	if err != nil {
 		return err
 	}
@@ -82,26 +74,21 @@ func (s *stage) nodes(pool string, zones ...string) []*corev1.Node {
 func (s *stage) addNodes(nodes ...*corev1.Node) {
 	s.Helper()
 	require.NoError(s, cluster.AddNodes(s.Context(), nodes...))
-	s.syncScheduler()
+	s.syncNodes()
 }
 
-// syncScheduler waits until it has seen each change to nodes so far: its watch is in order, so it binds a pod to one more.
-func (s *stage) syncScheduler() {
+// syncNodes waits until the scheduler and Berth have seen each change to nodes so far. A watch is in order, so it adds one more.
+func (s *stage) syncNodes() {
 	s.Helper()
-	ctx, core := s.Context(), cluster.Client.CoreV1()
-	marker, pod := controlplane.Pool{Name: s.name + "-marker", Zones: []string{""}}.Nodes()[0], controlplane.NewPod("", nil)
-	marker.Name, marker.GenerateName = "", "marker-"
-	marker.Spec.Taints = []corev1.Taint{{Key: "marker", Effect: corev1.TaintEffectNoSchedule}}
-	marker, err := core.Nodes().Create(ctx, marker, metav1.CreateOptions{})
-	require.NoError(s, err)
-	pod.Name, pod.Spec.Tolerations = marker.Name, []corev1.Toleration{{Key: "marker", Operator: corev1.TolerationOpExists}}
-	pod.Spec.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
-		NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: "In", Values: []string{marker.Name}}}}},
-	}}}
-	pod, err = core.Pods(metav1.NamespaceSystem).Create(ctx, pod, metav1.CreateOptions{})
+	ctx, core, key := s.Context(), cluster.Client.CoreV1(), "marker-"+strings.ToLower(rand.Text())
+	marker, pod := controlplane.Pool{Name: key, Zones: []string{""}, Labels: map[string]string{key: "here"}}.Nodes()[0], controlplane.NewPod(key, nil)
+	marker.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}}
+	require.NoError(s, cluster.AddNodes(ctx, marker))
+	pod.Spec.NodeSelector, pod.Spec.Tolerations = map[string]string{key: "here"}, []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
+	pod, err := core.Pods(metav1.NamespaceSystem).Create(ctx, pod, metav1.CreateOptions{})
 	require.NoError(s, err)
 	_, err = cluster.WaitScheduled(ctx, pod)
-	require.NoError(s, errors.Join(err, core.Pods(pod.Namespace).Delete(ctx, pod.Name, atOnce), core.Nodes().Delete(ctx, marker.Name, atOnce)))
+	require.NoError(s, errors.Join(err, berth.SyncNode(ctx, cluster, key), core.Pods(pod.Namespace).Delete(ctx, pod.Name, atOnce), core.Nodes().Delete(ctx, marker.Name, atOnce)))
 }
 
 var atOnce = metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}
@@ -178,39 +165,19 @@ func (s *stage) eventually(check func() error) {
 	require.NoError(s, process.Eventually(s.Context(), func(context.Context) error { return check() }))
 }
 
-// result is all that a command leaves behind.
-type result struct {
-	code           int
-	stdout, stderr string
-}
-
-func (r result) String() string { return r.stdout + r.stderr }
-
 // command looks at the stage's namespace, unless the arguments say otherwise.
 func (s *stage) command(args ...string) *exec.Cmd {
-	cmd, err := berth.Command(s.Context(), append([]string{args[0], "--namespace=" + s.name, "--namespaces=labelled"}, args[1:]...)...)
-	require.NoError(s, err)
-	cmd.Env = append(cmd.Env, "KUBECONFIG="+cluster.Kubeconfig)
-	return cmd
+	return berth.CommandOn(s, cluster, append([]string{args[0], "--namespace=" + s.name, "--namespaces=labelled"}, args[1:]...)...)
 }
 
-func (s *stage) run(args ...string) result { return s.finish(s.command(args...)) }
-
-func (s *stage) finish(cmd *exec.Cmd) result {
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
-		s.Fatal(err)
-	}
-	return result{cmd.ProcessState.ExitCode(), stdout.String(), berth.WithoutProgress(stderr.String())}
-}
+func (s *stage) run(args ...string) berth.Result { return berth.Run(s, s.command(args...)) }
 
 // report runs a command with -o json, and returns what it printed and its exit code.
 func report[T any](s *stage, args ...string) (parsed T, code int) {
 	s.Helper()
 	got := s.run(append(args, "-o", "json")...)
-	require.NoError(s, json.Unmarshal([]byte(got.stdout), &parsed), got.stderr)
-	return parsed, got.code
+	require.NoError(s, json.Unmarshal([]byte(got.Stdout), &parsed), got.Stderr)
+	return parsed, got.Code
 }
 
 func (s *stage) file(content string) string {

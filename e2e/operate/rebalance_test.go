@@ -14,9 +14,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 	"github.com/berth-k8s/berth/e2e/internal/process"
 	"github.com/berth-k8s/berth/e2e/internal/standin"
@@ -78,7 +80,7 @@ func changePool(t *testing.T, name, applications string, pods int, manifests ...
 
 // writesBy returns what a user has asked the API server to write, dry runs included.
 func (s *stage) writesBy(user string) (requests []string) {
-	log, err := os.ReadFile(writeLog)
+	log, err := os.ReadFile(cluster.AuditLog())
 	require.NoError(s, err)
 	for line := range strings.Lines(string(log)) {
 		var event struct {
@@ -131,7 +133,7 @@ func TestRebalanceAfterAPoolChange(t *testing.T) {
 		assert.NotContains(t, findings[name], "berth rebalance")
 	}
 
-	text := s.run("rebalance", "--execute", "--allow-downtime", "--delete-emptydir-data").stdout
+	text := s.run("rebalance", "--execute", "--allow-downtime", "--delete-emptydir-data").Stdout
 	assert.Contains(t, text, "[3/3] Evicted pool/scratch-")
 	assert.Contains(t, text, "kubectl annotate pod -n pool -l application=spilo,cluster-name=orders zalando-postgres-operator-rolling-update-required=true\n")
 	assert.Contains(t, text, "\nMoved 3 pods in namespace pool; 4 workloads left to mend.\n")
@@ -143,31 +145,31 @@ func TestTwoRunsAtOnceAfterALopsidedScaleDown(t *testing.T) {
 	w := s.watch()
 	s.addNodes(s.nodes("any", threeZones...)...)
 	s.setRules("web: topologyPolicy: spreadAcrossZones")
-	s.apply(workload{name: "web", replicas: 9, spec: slow}.deployment())
-	s.waitReady(9)
+	s.apply(workload{name: "web", replicas: 8, spec: slow}.deployment())
+	s.waitReady(8)
+	// The ninth pod goes to the zone that has two, and one that has three is to be emptied.
+	emptied := "a"
+	if s.zones()[emptied] < 3 {
+		emptied = "b"
+	}
 	for _, pod := range s.pods("") {
-		if zoneOf(&pod) == "a" {
+		if zoneOf(&pod) == emptied {
 			s.patch(pod.Name, `{"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": "-1"}}}`)
 		}
 	}
-	// The controller has seen those once it has replaced a pod that went later.
-	for _, pod := range s.pods("") {
-		if zoneOf(&pod) == "b" {
-			require.NoError(t, cluster.Client.CoreV1().Pods(s.name).Delete(t.Context(), pod.Name, atOnce))
-			break
-		}
+	// Once the controller counts the ninth as ready, it has seen those costs.
+	for _, replicas := range []int{9, 6} {
+		s.apply(workload{name: "web", replicas: replicas, spec: slow}.deployment())
+		require.NoError(t, cluster.WaitRolledOut(t.Context(), s.name, "web"))
 	}
-	s.waitReady(9)
-	_, err := cluster.Client.AppsV1().Deployments(s.name).Patch(t.Context(), "web", types.MergePatchType, []byte(`{"spec": {"replicas": 6}}`), metav1.PatchOptions{})
-	require.NoError(t, err)
 	w.begin(6, nil)
-	require.Equal(t, map[string]int{"b": 3, "c": 3}, s.zones())
+	require.NotContains(t, s.zones(), emptied)
 
 	var runs sync.WaitGroup
 	for range 2 {
 		runs.Go(func() {
 			got := s.run("rebalance", "--execute")
-			assert.Zero(t, got.code, got)
+			assert.Zero(t, got.Code, got)
 		})
 	}
 	runs.Wait()
@@ -229,7 +231,7 @@ func TestAReplacementThatStaysPending(t *testing.T) {
 			_, err := cluster.Client.CoreV1().Nodes().Patch(t.Context(), node.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			require.NoError(t, err)
 		}
-		s.syncScheduler()
+		s.syncNodes()
 	}
 	// The new pool closes while the first pod is ending.
 	s.patch("db-0", `{"metadata": {"finalizers": ["example.com/ending"]}}`)
@@ -241,50 +243,89 @@ func TestAReplacementThatStaysPending(t *testing.T) {
 	assert.ErrorContains(t, run.Stop(), "exit status 1")
 	assert.Regexp(t, `Stopped after evicting 1 pod: a replacement stays Pending: pending/db-0: .*were unschedulable`, run.Log())
 
-	assert.Equal(t, 1, s.run("rebalance", "--execute", "--pending-timeout=500ms").code)
+	assert.Equal(t, 1, s.run("rebalance", "--execute", "--pending-timeout=500ms").Code)
 	assert.Equal(t, []string{"db-0"}, w.check(map[string]int{"db": 2}))
 
 	cordon(false)
 	s.waitReady(3)
-	assert.Zero(t, s.run("rebalance", "--execute").code)
+	assert.Zero(t, s.run("rebalance", "--execute").Code)
 	assert.Equal(t, []string{"db-0", "db-1", "db-2"}, w.check(map[string]int{"db": 2}))
 }
 
-func TestCtrlCAndASecondRun(t *testing.T) {
-	t.Parallel()
-	s, w := changePool(t, "interrupted", "web", 2, workload{name: "web", replicas: 2, spec: slow}.deployment())
+// interrupt signals a run while its first replacement is starting, and has a second one finish. It returns how the first one ended.
+func interrupt(t *testing.T, name string, signal os.Signal, between func()) string {
+	s, w := changePool(t, name, "web", 2, workload{name: "web", replicas: 2, spec: slow}.deployment())
 	released := make(chan struct{})
 	w.begin(2, func(*corev1.Pod) { <-released })
 
-	first := s.background("rebalance", "--execute")
+	first := s.background("rebalance", "--execute", patient)
 	s.waitForText(first, "[1/2] Evicted")
-	require.NoError(t, first.Signal(os.Interrupt))
+	require.NoError(t, first.Signal(signal))
 	<-first.Done()
-	assert.ErrorContains(t, first.Stop(), "exit status 1")
-	assert.Contains(t, first.Log(), "Stopped after evicting 1 pod: interrupted")
+	between()
 
-	second := s.background("rebalance", "--execute")
-	s.waitForText(second, "Waiting for deployment interrupted/web to settle")
+	second := s.background("rebalance", "--execute", patient)
+	s.waitForText(second, "Waiting for deployment "+name+"/web to settle")
 	close(released)
 	<-second.Done()
 	require.NoError(t, second.Stop())
-	assert.Contains(t, second.Log(), "Moved 1 pod in namespace interrupted: all follow today's rules.")
+	assert.Contains(t, second.Log(), "Moved 1 pod in namespace "+name+": all follow today's rules.")
 	assert.Len(t, w.check(map[string]int{"web": 1}), 2)
+	return first.Stop().Error()
+}
+
+// patient gives a slow machine's scheduler time.
+const patient = "--pending-timeout=3m"
+
+func TestCtrlCAndASecondRun(t *testing.T) {
+	t.Parallel()
+	assert.Regexp(t, "(?s)exit status 1.*Stopped after evicting 1 pod: interrupted", interrupt(t, "interrupted", os.Interrupt, func() {}))
+}
+
+// It reads the Lease, which all runs share, so it does not run in parallel.
+func TestAKilledRunAndASecond(t *testing.T) {
+	assert.Contains(t, interrupt(t, "killed", os.Kill, func() {
+		// The Lease is still held. Cut short, it lapses as it would after the whole time.
+		lease, err := cluster.Client.CoordinationV1().Leases(berth.Namespace).Get(t.Context(), "berth-rebalance", metav1.GetOptions{})
+		require.NoError(t, err)
+		require.NotEmpty(t, *lease.Spec.HolderIdentity)
+		_, err = cluster.Client.CoordinationV1().Leases(berth.Namespace).Patch(t.Context(), lease.Name, types.MergePatchType, []byte(`{"spec": {"leaseDurationSeconds": 1}}`), metav1.PatchOptions{})
+		require.NoError(t, err)
+	}), "signal: killed")
+}
+
+func TestAFullQuotaLeavesTheWorkload(t *testing.T) {
+	t.Parallel()
+	s, w := changePool(t, "quota", "web", 2, workload{name: "web", replicas: 2}.deployment())
+	// No controller keeps a quota's status here.
+	quotas, two := cluster.Client.CoreV1().ResourceQuotas(s.name), corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2")}
+	quota, err := quotas.Create(t.Context(), &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "full"}, Spec: corev1.ResourceQuotaSpec{Hard: two}}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	quota.Status = corev1.ResourceQuotaStatus{Hard: two, Used: two}
+	_, err = quotas.UpdateStatus(t.Context(), quota, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	s.untilAPod(func(err error) bool { return err != nil && strings.Contains(err.Error(), "exceeded quota") })
+
+	done, code := report[rebalanceReport](s, "rebalance", "--execute")
+	require.Equal(t, []any{1, map[string]string{"web": "refused"}}, []any{code, done.left()})
+	assert.Regexp(t, "exceeded quota: full.*; raise the quota", done.Left[0].Hold.Message)
+	assert.Empty(t, w.check(map[string]int{"web": 2}))
+}
+
+// untilAPod waits for the API server to treat one so.
+func (s *stage) untilAPod(holds func(error) bool) {
+	s.eventually(func() error {
+		_, err := cluster.Client.CoreV1().Pods(s.name).Create(s.Context(), controlplane.NewPod("probe", map[string]string{"app": "web"}), metav1.CreateOptions{DryRun: []string{"All"}})
+		if !holds(err) {
+			return errors.Join(errors.New("not yet"), err)
+		}
+		return nil
+	})
 }
 
 func TestNothingIsEvictedUnlessItsReplacementWouldBePlaced(t *testing.T) {
 	s, w := changePool(t, "down", "web", 2, workload{name: "web", replicas: 2}.deployment())
 	defer s.registerAfresh()
-	// untilAPod waits for the API server to treat one so.
-	untilAPod := func(holds func(*corev1.Pod, error) bool) {
-		s.eventually(func() error {
-			pod, err := cluster.Client.CoreV1().Pods(s.name).Create(t.Context(), controlplane.NewPod("probe", map[string]string{"app": "web"}), metav1.CreateOptions{DryRun: []string{"All"}})
-			if !holds(pod, err) {
-				return errors.Join(errors.New("not yet"), err)
-			}
-			return nil
-		})
-	}
 	stops := func(want string) {
 		t.Helper()
 		done, code := report[rebalanceReport](s, "rebalance", "--execute")
@@ -292,10 +333,10 @@ func TestNothingIsEvictedUnlessItsReplacementWouldBePlaced(t *testing.T) {
 		assert.Regexp(t, "^the webhook is not placing pods by today's rules: "+want, done.Stopped)
 	}
 	s.reregister(s.nobodyListens)
-	untilAPod(func(_ *corev1.Pod, err error) bool { return err != nil })
+	s.untilAPod(func(err error) bool { return err != nil })
 	stops(".*connection refused")
 	s.reregister(failOpen)
-	untilAPod(func(_ *corev1.Pod, err error) bool { return err == nil })
+	s.untilAPod(func(err error) bool { return err == nil })
 	stops("a dry run of the replacement of down/web-")
 	s.unregister()
 	stops("see berth status")
@@ -303,7 +344,7 @@ func TestNothingIsEvictedUnlessItsReplacementWouldBePlaced(t *testing.T) {
 
 	s.apply(`{apiVersion: v1, kind: Namespace, metadata: {name: down, labels: {berth.dev/enabled: "true", pod-security.kubernetes.io/enforce: restricted},
 		annotations: {scheduler.alpha.kubernetes.io/node-selector: stage=down}}}`)
-	untilAPod(func(_ *corev1.Pod, err error) bool { return err != nil })
+	s.untilAPod(func(err error) bool { return err != nil })
 	done, _ := report[rebalanceReport](s, "rebalance", "--execute")
 	require.Equal(t, map[string]string{"web": "refused"}, done.left())
 	assert.Contains(t, done.Left[0].Hold.Message, "violates PodSecurity")

@@ -65,24 +65,24 @@ func TestTheDocumentedRightsAreEnoughAndAMissingOneIsNamed(t *testing.T) {
 	s, w := changePool(t, "rights", "web", 2, workload{name: "web", replicas: 2}.deployment())
 	for _, command := range []string{"list", "status", "drill", "rebalance"} {
 		got := s.run(command, "--as=nobody")
-		assert.Equal(t, 1, got.code)
-		assert.Regexp(t, `cannot list resource "(configmaps|pods)"`, got.stderr, command)
+		assert.Equal(t, 1, got.Code)
+		assert.Regexp(t, `cannot list resource "(configmaps|pods)"`, got.Stderr, command)
 	}
 
 	user := s.grant("snapshot.md")
 	for _, command := range []string{"list", "drill", "rebalance"} {
 		got := s.run(command, user)
-		assert.NotContains(t, got.stderr, "warning", command)
-		assert.Contains(t, got.stdout, "in namespace rights", command)
+		assert.NotContains(t, got.Stderr, "warning", command)
+		assert.Contains(t, got.Stdout, "in namespace rights", command)
 	}
 	assert.Contains(t, s.wantStatus("NotChecked", user), `cannot create resource "pods"`)
-	assert.Contains(t, s.run("rebalance", "--execute", user).stderr, `cannot get resource "leases"`)
+	assert.Contains(t, s.run("rebalance", "--execute", user).Stderr, `cannot get resource "leases"`)
 
 	s.grant("status.md")
 	s.wantStatus("", user)
 	_, rights, _ := strings.Cut(s.page("rebalance.md"), "## Rights")
 	s.grantRole(strings.Split(blocks(rights, "yaml")[0], "---\n")[1])
-	assert.Contains(t, s.run("rebalance", "--execute", user).stdout, `cannot create resource "pods/eviction"`)
+	assert.Contains(t, s.run("rebalance", "--execute", user).Stdout, `cannot create resource "pods/eviction"`)
 	assert.Empty(t, w.check(map[string]int{"web": 2}))
 }
 
@@ -92,7 +92,7 @@ func TestEachFlagIsOnItsPage(t *testing.T) {
 	for command, page := range map[string]string{"status": "status.md", "drill": "drill.md", "rebalance": "rebalance.md"} {
 		_, own, _ := strings.Cut(s.page("cli.md"), "## Reading a cluster")
 		shared, _, _ := strings.Cut(own, "\n## ")
-		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(s.run(command, "--help").stdout, -1)
+		flags := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[a-z-]+)`).FindAllStringSubmatch(s.run(command, "--help").Stdout, -1)
 		require.NotEmpty(t, flags)
 		for _, flag := range flags {
 			assert.Contains(t, s.page(page)+shared+"`--help", "`"+flag[1], command)

@@ -106,7 +106,7 @@ func TestStatusFindsFaultsOfTheWebhook(t *testing.T) {
 	served, err := os.ReadFile(filepath.Join(server.CertDir, corev1.TLSCertKey))
 	require.NoError(t, err)
 	require.NoError(t, cluster.Apply(t.Context(), berth.Namespace, "---\n"+strings.ReplaceAll(strings.Join([]string{
-		strings.Replace(replica.deployment(), "{name: berth}", "{name: berth, labels: {"+replica.labels+"}}", 1),
+		strings.NewReplacer("{name: berth}", "{name: berth, labels: {"+replica.labels+"}}", "name: main", "name: main, args: [serve]").Replace(replica.deployment()),
 		`{apiVersion: v1, kind: Service, metadata: {name: berth}, spec: {selector: {` + replica.labels + `}, ports: [{port: 8443}]}}`,
 		`{apiVersion: v1, kind: Secret, metadata: {name: berth-tls}, data: {tls.crt: ` + base64.StdEncoding.EncodeToString(served) + `}}`,
 	}, "\n---\n"), "\t", " ")))
@@ -118,7 +118,7 @@ func TestStatusFindsFaultsOfTheWebhook(t *testing.T) {
 		hook.ClientConfig.URL, hook.ClientConfig.Service = nil, &admissionv1.ServiceReference{Namespace: berth.Namespace, Name: "berth", Port: new(int32(8443))}
 	})
 	assert.Regexp(t, `0 of \d ready.* \| see why it has no`, s.wantStatus("NoReadyReplica"))
-	s.addNodes(s.nodes("any", "a")...)
+	require.NoError(t, cluster.AddNodes(t.Context(), s.nodes("any", "a")...))
 	assert.Regexp(t, `x509: `, s.wantStatus("BundleMismatch"), "from the Secret")
 
 	// Berth's only replica is on the stage's node, and has no other.
@@ -126,7 +126,7 @@ func TestStatusFindsFaultsOfTheWebhook(t *testing.T) {
 	s.apply(workload{name: "web", replicas: 1}.deployment())
 	s.waitReady(1)
 	drilled := s.run("drill", "--lose", "stage=status")
-	assert.Regexp(t, `down +deployment/berth +1 of 1 +1\n +This is Berth`, drilled.stdout)
+	assert.Regexp(t, `down +deployment/berth +1 of 1 +1\n +This is Berth`, drilled.Stdout)
 	require.NoError(t, cluster.Client.AppsV1().Deployments(berth.Namespace).Delete(t.Context(), "berth", atOnce))
 
 	s.unregister()
@@ -163,7 +163,7 @@ func TestStatusFindsFaultsOfRulesPoolsAndNamespaces(t *testing.T) {
 	require.NoError(t, berth.WriteRules(t.Context(), cluster, "idle", "apiVersion: berth.dev/v1\nkind: Ruleset\npools: [{name: idle, nodeLabel: pool=idle, taints: ['dedicated=idle:NoSchedule']}]"))
 	_, remedy, _ := strings.Cut(s.wantStatus("UntaintedNode"), "for now: ")
 	assert.Equal(t, "kubectl taint node --overwrite idle-idle-b1 dedicated=idle:NoSchedule", remedy)
-	require.Zero(t, s.shell(t.TempDir(), remedy).code)
+	require.Zero(t, s.shell(t.TempDir(), remedy).Code)
 	s.wantStatus("")
 
 	assert.Contains(t, s.wantStatus("NoNamespace", "-n", "default"), "kubectl label namespace default")

@@ -3,14 +3,11 @@
 package shares
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,18 +44,13 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func runTests(ctx context.Context, m *testing.M) error {
-	dir, err := os.MkdirTemp("", "berth-shares-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	auditLog = filepath.Join(dir, "audit.log")
-	cluster, err = controlplane.Start(ctx, controlplane.Options{APIServerArgs: []string{"--audit-policy-file=testdata/audit.yaml", "--audit-log-path=" + auditLog}})
+func runTests(ctx context.Context, m *testing.M) (err error) {
+	cluster, err = controlplane.Start(ctx, controlplane.Options{AuditPolicy: "testdata/audit.yaml"})
 	if err != nil {
 		return err
 	}
 	defer cluster.Stop()
+	auditLog = cluster.AuditLog()
 	if err := furnish(ctx); err != nil {
 		return err
 	}
@@ -251,14 +243,8 @@ func (s *stage) waitForEvent(reason string) (message string) {
 // run returns a command's output and exit code.
 func (s *stage) run(args ...string) (string, int) {
 	s.Helper()
-	cmd, err := berth.Command(s.Context(), append([]string{args[0], "--namespace=" + s.name, "--namespaces=labelled"}, args[1:]...)...)
-	require.NoError(s, err)
-	var output bytes.Buffer
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Env, "KUBECONFIG="+cluster.Kubeconfig), &output, &output
-	if err := cmd.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
-		s.Fatal(err)
-	}
-	return berth.WithoutProgress(output.String()), cmd.ProcessState.ExitCode()
+	got := berth.Run(s, berth.CommandOn(s, cluster, append([]string{args[0], "--namespace=" + s.name, "--namespaces=labelled"}, args[1:]...)...))
+	return got.String(), got.Code
 }
 
 func isGated(pod *corev1.Pod) bool {

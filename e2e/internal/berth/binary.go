@@ -15,7 +15,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -114,8 +113,3 @@ func command(ctx context.Context, binary string, args ...string) *exec.Cmd {
 	cmd.Env = append(process.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
 	return cmd
 }
-
-var progressLine = regexp.MustCompile(`(?m)^Listing .*\n`)
-
-// WithoutProgress takes out of a command's output the lines that only a slow machine gets.
-func WithoutProgress(output string) string { return progressLine.ReplaceAllString(output, "") }

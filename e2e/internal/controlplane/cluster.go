@@ -33,6 +33,8 @@ type Options struct {
 	APIServerOnly bool
 	// NoControllers leaves out the controller manager and the stand-ins, and keeps the scheduler.
 	NoControllers bool
+	// AuditPolicy names a file that says which requests go into the AuditLog.
+	AuditPolicy string
 	// APIServerArgs are added to the API server's command line.
 	APIServerArgs []string
 }
@@ -110,6 +112,9 @@ func (c *Cluster) RestartAPIServer(ctx context.Context) error {
 	c.apiServer.Kill()
 	return c.startAPIServer(ctx)
 }
+
+// AuditLog returns the path of the file that has a line of JSON for each request that Options.AuditPolicy selects.
+func (c *Cluster) AuditLog() string { return c.path("audit.log") }
 
 // Command prepares a tool, such as kubectl or helm, to run as this cluster's administrator
 // with caches and plugins of its own.

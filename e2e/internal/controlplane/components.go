@@ -83,6 +83,9 @@ func (c *Cluster) startAPIServer(ctx context.Context) error {
 		"--enable-admission-plugins=PodNodeSelector,PodTolerationRestriction,ExtendedResourceToleration",
 		"--enable-priority-and-fairness=false", "--allow-privileged", "--profiling=false",
 	}
+	if policy := c.options.AuditPolicy; policy != "" {
+		args = append(args, "--audit-policy-file="+policy, "--audit-log-path="+c.AuditLog())
+	}
 	apiServer, err := c.run(ctx, tools.APIServer, append(args, c.options.APIServerArgs...)...)
 	if err != nil {
 		return err
