@@ -119,5 +119,5 @@ func (p *peers) ownRevision(selector kube.Selector, lateKeys []string) (kube.Sel
 
 // selectorJSON takes a normalized selector.
 func selectorJSON(selector kube.Selector) []byte {
-	return selector.AppendJSON(make([]byte, 0, 56*len(selector)))
+	return selector.AppendJSON(make([]byte, 0, 72*len(selector)))
 }

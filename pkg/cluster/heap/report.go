@@ -13,7 +13,7 @@ const reportGCPercent = 200
 // reportMemoryLimit keeps a report on the largest supported cluster under 1 GiB.
 // It gives way in a larger one, where a fixed limit would have the collector run without pause.
 func reportMemoryLimit(liveHeap uint64) int64 {
-	const usual = 930 << 20
+	const usual = 950 << 20
 	return max(usual, int64(liveHeap)*8/5)
 }
 

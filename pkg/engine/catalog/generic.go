@@ -85,7 +85,9 @@ func (p *Pod) genericPeers() kube.Selector {
 		return nil
 	}
 	// A chart's hook Job often has its server's labels.
-	return slices.Clone(append(peers, noJob).Normalize())
+	peers = append(peers, noJob).Normalize()
+	// The engine adds the pod's revision.
+	return append(make(kube.Selector, 0, len(peers)+1), peers...)
 }
 
 // appendNames appends nothing if the pod has none of the three. A chart's pod
