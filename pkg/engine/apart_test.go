@@ -19,23 +19,22 @@ func TestARuleLeavesAPodTheDomainsThatItsOwnConstraintsNeed(t *testing.T) {
 	spread := func(more string) string {
 		return "topologySpreadConstraints: [{topologyKey: ZONE, HARD, " + own + more + "}]"
 	}
-	rule := func(body string) string { return "rules: [{name: a, match: {}, " + body + "}]" }
 	dropped, three := []string{"NodeConflict: zone dropped: it contradicts the pod's own spec"}, spread(", minDomains: 3")
 	runPodCases(t, map[string]podCase{
-		"one zone, for pods that are one to a zone": {ruleset: rule(zoneA), spec: ownApart, want: ownApart, notices: dropped},
-		"two zones, for pods that insist on three":  {ruleset: rule(nodeTerms(in("ZONE", "a, b"))), spec: three, want: three, notices: dropped},
-		"one zone, for a spread that counts all":    {ruleset: rule(zoneA), spec: spread(", nodeAffinityPolicy: Ignore"), want: spread(", nodeAffinityPolicy: Ignore"), notices: dropped},
-		"a plain spread counts only that zone":      {ruleset: rule(zoneA), spec: spread(""), want: zoneA + ", " + spread("")},
-		"the term is about other pods":              {ruleset: rule(zoneA), spec: fromOther, want: zoneA + ", " + fromOther},
-		"an enforced rule wins":                     {ruleset: rule(zoneA + ", enforce: true"), spec: ownApart, want: zoneA + ", " + ownApart},
-		"replace chooses the rule":                  {ruleset: rule(zoneA + ", replace: [podAntiAffinity]"), spec: ownApart, want: zoneA},
+		"one zone, for pods that are one to a zone": {ruleset: oneRule(zoneA), spec: ownApart, want: ownApart, notices: dropped},
+		"two zones, for pods that insist on three":  {ruleset: oneRule(nodeTerms(in("ZONE", "a, b"))), spec: three, want: three, notices: dropped},
+		"one zone, for a spread that counts all":    {ruleset: oneRule(zoneA), spec: spread(", nodeAffinityPolicy: Ignore"), want: spread(", nodeAffinityPolicy: Ignore"), notices: dropped},
+		"a plain spread counts only that zone":      {ruleset: oneRule(zoneA), spec: spread(""), want: zoneA + ", " + spread("")},
+		"the term is about other pods":              {ruleset: oneRule(zoneA), spec: fromOther, want: zoneA + ", " + fromOther},
+		"an enforced rule wins":                     {ruleset: oneRule(zoneA + ", enforce: true"), spec: ownApart, want: zoneA + ", " + ownApart},
+		"replace chooses the rule":                  {ruleset: oneRule(zoneA + ", replace: [podAntiAffinity]"), spec: ownApart, want: zoneA},
 		"pods that are one to a zone cannot share a node": {
-			ruleset: rule("affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST}]}}"), cluster: threeZones(), spec: ownApart,
+			ruleset: oneRule("affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST}]}}"), cluster: threeZones(), spec: ownApart,
 			want:    "affinity: {" + apart + ", podAffinity: {PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: HOST, WEB_PEERS}}]}}",
 			notices: []string{"ZoneConflict: softened"},
 		},
 	})
 
-	decision, _ := admit(t, compile(t, rule(zoneA)), cluster{}, "", (&podCase{spec: ownApart}).pod(t))
+	decision, _ := admit(t, compile(t, oneRule(zoneA)), cluster{}, "", (&podCase{spec: ownApart}).pod(t))
 	assert.Equal(t, ruleset.FieldPodAntiAffinity, decision.Overrulings()[0].By)
 }
