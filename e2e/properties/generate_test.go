@@ -285,8 +285,11 @@ func (g gen) operatorsPod() *corev1.Pod {
 // facts is a cluster with two nodes or none, and perhaps a bound volume.
 type facts struct {
 	engine.Offline
-	nodes  *guard.Nodes
-	volume *engine.Volume
+	// namespace and labels are those of its one namespace.
+	namespace string
+	labels    map[string]string
+	nodes     *guard.Nodes
+	volume    *engine.Volume
 }
 
 func (f facts) Nodes() *guard.Nodes { return f.nodes }
@@ -296,8 +299,10 @@ func (f facts) Claim(context.Context, string, string) (engine.Claim, error) {
 }
 
 func (g gen) facts(namespace string) facts {
+	labels := g.labels(podKeys)
 	return facts{
-		Offline: engine.Offline{Namespaces: map[string]*engine.Namespace{namespace: engine.NewNamespace(namespace, g.labels(podKeys), g.settings())}},
+		Offline:   engine.Offline{Namespaces: map[string]*engine.Namespace{namespace: engine.NewNamespace(namespace, labels, g.settings())}},
+		namespace: namespace, labels: labels,
 		nodes: maybe(g, 2, func() *guard.Nodes {
 			return guard.NewNodes([]kube.Node{{Name: "n1", Labels: kube.LabelsOf(g.labels(nodeKeys))}, {Name: "n2", Labels: kube.LabelsOf(g.labels(nodeKeys))}})
 		}),

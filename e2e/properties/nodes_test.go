@@ -110,8 +110,7 @@ func TestMergedNodeAffinityAcceptsTheNodesThatAllSidesAccept(t *testing.T) {
 
 func TestNothingThatATenantWritesLiftsAnEnforcedRule(t *testing.T) {
 	check(t, func(g gen) {
-		enforced, set := g.nodeConstraint(), g.ruleset()
-		set.Pools = nil // A fence is stronger still.
+		enforced, set := g.nodeConstraint(), g.rulesetWithPools()
 		set.Rules = append(set.Rules, ruleset.Rule{
 			Name: "enforced", Enforce: true, Priority: 2, Placement: ruleset.Placement{NodeSelector: enforced.NodeSelector, Affinity: enforced.Affinity},
 		})
@@ -119,8 +118,9 @@ func TestNothingThatATenantWritesLiftsAnEnforcedRule(t *testing.T) {
 		_, other := g.admit(g.compile(g.ruleset()), g.facts(pod.Namespace), nil, g.encode(g.pod()))
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, engine.RecordAnnotation, g.read(other).Annotations.Get(engine.RecordAnnotation))
 
-		_, patched := g.admit(g.compile(set), g.facts(pod.Namespace), nil, g.encode(pod))
-		got := decode[corev1.Pod](g, patched).Spec
-		require.Equal(g, g.accepted(got), g.accepted(got, enforced))
+		facts := g.facts(pod.Namespace)
+		if decision, patched := g.admit(g.compile(set), facts, nil, g.encode(pod)); decision.Refusal == "" {
+			g.requireConfined(decode[corev1.Pod](g, patched).Spec, enforced, facts.openNodes(set))
+		}
 	})
 }

@@ -1,6 +1,8 @@
 package properties
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,6 +24,44 @@ func (g gen) addPools(set *ruleset.Ruleset) {
 	set.Profiles[0].Pool = pick(g, "", "fixed", "own")
 	for i := range set.Rules {
 		set.Rules[i].Pool = pick(g, "", "fixed", "own")
+	}
+}
+
+// rulesetWithPools has them two times in three.
+func (g gen) rulesetWithPools() ruleset.Ruleset {
+	set := g.ruleset()
+	if g.oneIn(2) {
+		g.addPools(&set)
+	}
+	return set
+}
+
+// openNodes returns the positions in everyNode of those that the pools of addPools leave to the namespace.
+func (f facts) openNodes(set ruleset.Ruleset) (open []int) {
+	for i, node := range everyNode() {
+		closes := func(pool ruleset.Pool) bool {
+			key, fixed, isFixed := strings.Cut(pool.NodeLabel, "=")
+			value, labelled := node.Labels[key]
+			if isFixed {
+				return pool.Reserved && value == fixed && (pool.Allow == nil || !slices.Contains(pool.Allow.Namespaces, f.namespace))
+			}
+			return pool.Reserved && labelled && value != f.labels[pool.NamespaceLabel]
+		}
+		if !slices.ContainsFunc(set.Pools, closes) {
+			open = append(open, i)
+		}
+	}
+	return open
+}
+
+// requireConfined wants a pod on open nodes alone, and within an enforced rule's
+// unless those are all closed: only then is the fence at odds with the rule.
+func (g gen) requireConfined(pod, enforced corev1.PodSpec, open []int) {
+	isOpen := func(node int) bool { _, found := slices.BinarySearch(open, node); return found }
+	nodes, wanted := g.accepted(pod), g.accepted(enforced)
+	require.False(g, slices.ContainsFunc(nodes, func(node int) bool { return !isOpen(node) }), "reaches a closed node")
+	if len(open) == len(everyNode()) || slices.ContainsFunc(wanted, isOpen) {
+		require.Equal(g, nodes, g.accepted(pod, enforced), "reaches a node outside the rule")
 	}
 }
 

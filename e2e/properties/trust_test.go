@@ -149,18 +149,9 @@ func (g gen) enforcedRule() ruleset.Rule {
 	}}
 }
 
-// rulesetWithoutFences reserves no pool, since a fence is stronger than an enforced rule.
-func (g gen) rulesetWithoutFences() ruleset.Ruleset {
-	set := g.ruleset()
-	for i := range set.Pools {
-		set.Pools[i].Reserved, set.Pools[i].Allow = false, nil
-	}
-	return set
-}
-
-func (g gen) requireMeets(spec *corev1.PodSpec, rule *ruleset.Rule) {
+func (g gen) requireMeets(spec *corev1.PodSpec, rule *ruleset.Rule, open []int) {
 	wanted := corev1.PodSpec{NodeSelector: rule.NodeSelector, Tolerations: rule.Tolerations, Affinity: rule.Affinity, TopologySpreadConstraints: rule.TopologySpreadConstraints}
-	require.Equal(g, g.accepted(*spec), g.accepted(*spec, wanted), "nodes")
+	g.requireConfined(*spec, wanted, open)
 	has, wants := g.items(fieldsOf(spec)), g.items(fieldsOf(&wanted))
 	for _, want := range wants {
 		meets := func(item scheduling.Item) bool {
@@ -175,7 +166,7 @@ func (g gen) requireMeets(spec *corev1.PodSpec, rule *ruleset.Rule) {
 
 func TestWhateverATenantWritesAPodMeetsAnEnforcedRule(t *testing.T) {
 	check(t, func(g gen) {
-		rule, set, pod := g.enforcedRule(), g.rulesetWithoutFences(), g.operatorsPod()
+		rule, set, pod := g.enforcedRule(), g.rulesetWithPools(), g.operatorsPod()
 		set.Rules = append(set.Rules, rule)
 		policy, facts := g.compile(set), ownedFacts{facts: g.facts(pod.Namespace)}
 		g.disguise(&pod.ObjectMeta)
@@ -189,13 +180,13 @@ func TestWhateverATenantWritesAPodMeetsAnEnforcedRule(t *testing.T) {
 		facts.workload = maybe(g, 2, func() *engine.Workload {
 			return &engine.Workload{Settings: engine.SettingsOf(g.settings()), Template: engine.TemplateOf(&corev1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta})}
 		})
-		g.requireMeets(&storedByTenant(g, policy, facts, nil, pod).Spec, &rule)
+		g.requireMeets(&storedByTenant(g, policy, facts, nil, pod).Spec, &rule, facts.openNodes(set))
 	})
 }
 
 func TestWhateverATenantWritesADaemonSetMeetsAnEnforcedRule(t *testing.T) {
 	check(t, func(g gen) {
-		rule, set, pod := g.enforcedRule(), g.rulesetWithoutFences(), g.operatorsPod()
+		rule, set, pod := g.enforcedRule(), g.rulesetWithPools(), g.operatorsPod()
 		set.Rules = append(set.Rules, rule)
 		policy, facts := g.compile(set), g.facts(pod.Namespace)
 		written := &appsv1.DaemonSet{
@@ -207,7 +198,7 @@ func TestWhateverATenantWritesADaemonSetMeetsAnEnforcedRule(t *testing.T) {
 		for range 3 {
 			g.disguise(&written.ObjectMeta)
 			stored = storedByTenant(g, policy, facts, stored, written)
-			g.requireMeets(&stored.Spec.Template.Spec, &rule)
+			g.requireMeets(&stored.Spec.Template.Spec, &rule, facts.openNodes(set))
 
 			written = stored.DeepCopy()
 			written.Labels, written.OwnerReferences = map[string]string{}, nil
