@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -47,6 +48,11 @@ func (s *ruleState) check(cm *corev1.ConfigMap, nodes []kube.Node) (warnings []s
 	after := s.after(change{cm.Name: cm})
 	written := after.find(cm.Name)
 	if written.Err != nil {
+		// kubectl goes on after a denial, so the other half of a move is likely to be stored.
+		if rivals := after.set.Rivals(written.Current); rivals != nil {
+			return nil, fmt.Errorf("%w\n%s is not stored. If this same apply takes those names out of %s, they are then in force nowhere: apply again at once",
+				written.Err, cm.Name, strings.Join(rivals, " and "))
+		}
 		return nil, written.Err
 	}
 	found := lint.New(catalog.Roles(), after.set.Rulesets(), nodes).Check(written.Current.Rulesets)

@@ -209,6 +209,17 @@ func TestCheckJudgesAWriteWithTheOthers(t *testing.T) {
 	}
 }
 
+func TestARuleThatIsMovedAndEditedAtOnceIsDeniedWithTheWayBack(t *testing.T) {
+	w := newWorld().write("b: x=1 y=1", "c: z=1")
+	_, err := w.replica.check(w.draft("a", "x=2 z=1"), nil)
+	require.ErrorContains(t, err, "a is not stored. If this same apply takes those names out of b, they are then in force nowhere: apply again")
+	_, err = w.replica.check(w.draft("b", broken), nil)
+	assert.NotContains(t, err.Error(), "apply again")
+
+	_, err = w.write("b: y=1").replica.check(w.draft("a", "x=2 z=1"), nil)
+	assert.NoError(t, err)
+}
+
 func TestCheckWarnsOfTheWrittenConfigMapAlone(t *testing.T) {
 	w, nodes := newWorld().write("a: x", "b: y"), []kube.Node{{Labels: kube.Labels{{Key: "a", Value: "c"}}}}
 	warnings := func(cm *corev1.ConfigMap) []string {

@@ -219,3 +219,19 @@ func (s Set) Apply(written []ConfigMap) (after Set, kept []string, err error) {
 
 // ByName orders ConfigMaps as a cluster ranks them, weakest first.
 func ByName(a, b ConfigMap) int { return strings.Compare(a.Name, b.Name) }
+
+// Rivals names the other ConfigMaps in force that give one of a content's names another meaning.
+func (s Set) Rivals(c *Content) (rivals []string) {
+	own := names{}
+	own.claimAll(c, &report{})
+	differs := func(d *definition) bool {
+		copies := own[d.uniqueName]
+		return copies != nil && d.mayCopy(copies[0]) && !d.equals(copies[0])
+	}
+	for _, m := range s {
+		if slices.ContainsFunc(m.InForce.defined(), differs) {
+			rivals = append(rivals, m.Name)
+		}
+	}
+	return rivals
+}
