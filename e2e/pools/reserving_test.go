@@ -3,6 +3,7 @@ package pools_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -80,4 +81,31 @@ func TestReservingAPoolInUseEvictsNobody(t *testing.T) {
 
 	patchAgent(`{"spec":{"template":{"metadata":{"annotations":{"restarted":"now"}}}}}`)
 	assert.Equal(t, "general", on(t, "pool", nodesOf(t, agents, "logs", 6)))
+}
+
+func TestStatusFindsAPolicyThatIsStale(t *testing.T) {
+	const pool = "pools: [{name: gpu, nodeLabel: pool=gpu, taints: [nvidia.com/gpu=present:NoSchedule], reserved: true, allow: {namespaces: [%s]}}]"
+	policyChecks := func() (found []string) {
+		output, _ := berthCommand(t, "", "status", "-n", "berth-probe", "-o", "json")
+		var report struct {
+			Checks []struct{ Subject, Severity, Reason string }
+		}
+		require.NoError(t, json.Unmarshal([]byte(output), &report))
+		for _, check := range report.Checks {
+			if check.Subject == "policy" {
+				found = append(found, check.Severity+" "+check.Reason)
+			}
+		}
+		return found
+	}
+	setRules(t, fmt.Sprintf(pool, "ml"))
+	assert.Empty(t, policyChecks())
+	applyPolicy(t)
+	for rules, want := range (set{
+		fmt.Sprintf(pool, "ml, lab"): "problem StalePolicy", "rules: []": "problem StalePolicy",
+		fmt.Sprintf(pool, "ml") + "\nrules: [{name: gpus, match: {requests: nvidia.com/gpu}, pool: gpu}]": "ok ",
+	}) {
+		setRules(t, rules)
+		assert.Equal(t, []string{want}, policyChecks(), rules)
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+
 	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 	"github.com/berth-k8s/berth/pkg/simulate"
@@ -21,8 +23,11 @@ type Installation struct {
 	// Unlabelled names the ConfigMaps in Namespace that hold a ruleset and lack its label. Astray have the label, in another namespace.
 	Unlabelled []string
 	Astray     []simulate.Ref
-	Probe      Probe
-	Now        time.Time
+	// Policies are the admission policies for its reserved pools, unless PoliciesUnread says why they are not known.
+	Policies       []*admissionv1.ValidatingAdmissionPolicy
+	PoliciesUnread error
+	Probe          Probe
+	Now            time.Time
 }
 
 // StatusReport is whether Berth works.
@@ -94,6 +99,7 @@ func Status(ctx context.Context, snapshot *simulate.Snapshot, installation *Inst
 		checkRulesets(installation, len(policy.Rules())),
 		checkNamespaces(snapshot, namespaces),
 		checkPools(snapshot.Nodes, policy.Pools()),
+		checkPolicies(installation, policy.Reserved()),
 		checkGates(snapshot, installation.Now),
 		shares,
 	)}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/berth-k8s/berth/pkg/assess"
 	"github.com/berth-k8s/berth/pkg/ruleset"
+	"github.com/berth-k8s/berth/pkg/ruleset/reserve"
 	"github.com/berth-k8s/berth/pkg/simulate"
 )
 
@@ -22,6 +24,11 @@ func (c *Client) Inspect(ctx context.Context, berthNamespace string, s *simulate
 		return nil, err
 	}
 	if err := c.findIdleRulesets(ctx, in); err != nil {
+		return nil, err
+	}
+	if err := c.findPolicies(ctx, in); apierrors.IsForbidden(err) {
+		in.PoliciesUnread = err
+	} else if err != nil {
 		return nil, err
 	}
 	if s.Webhook.State == simulate.WebhookUp {
@@ -50,6 +57,17 @@ func (c *Client) findIdleRulesets(ctx context.Context, in *assess.Installation) 
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
+	return err
+}
+
+func (c *Client) findPolicies(ctx context.Context, in *assess.Installation) error {
+	policies := c.builtInSource(admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"))
+	_, err := policies.each(ctx, metav1.NamespaceAll, "", func(object runtime.Object) error {
+		if policy := object.(*admissionv1.ValidatingAdmissionPolicy); reserve.IsPolicyOf(policy, in.Namespace) {
+			in.Policies = append(in.Policies, policy.DeepCopy())
+		}
+		return nil
+	})
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,8 +15,11 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
-// PolicyName names the admission policy and its binding.
-const PolicyName = "berth-reserved-pools"
+const (
+	// PolicyName names the admission policy and its binding.
+	PolicyName   = "berth" + policySuffix
+	policySuffix = "-reserved-pools"
+)
 
 // maxExpression is the length of the longest expression that CEL parses.
 const maxExpression = 100_000
@@ -118,4 +122,12 @@ func (p *Pool) conditions() (conditions []celCondition) {
 		}[r.Op])
 	}
 	return conditions
+}
+
+// IsPolicyOf reports whether an admission policy is one that Policy, or the
+// chart, made for the Berth in a namespace. A release's name may change its own.
+func IsPolicyOf(policy *admissionv1.ValidatingAdmissionPolicy, berthNamespace string) bool {
+	match := policy.Spec.MatchConstraints
+	return strings.HasSuffix(policy.Name, policySuffix) && match != nil && match.NamespaceSelector != nil &&
+		slices.ContainsFunc(match.NamespaceSelector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return slices.Contains(r.Values, berthNamespace) })
 }
