@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 )
@@ -131,4 +133,38 @@ func TestAnnotationLimits(t *testing.T) {
 			want: want, applied: "rule/poolers",
 		},
 	})
+}
+
+// Another webhook may keep a tenant's pods from those of other namespaces with such a term.
+func TestOnlyARuleVouchesForATermAboutOtherNamespaces(t *testing.T) {
+	const others = "{topologyKey: HOST, namespaceSelector: {}, mismatchLabelKeys: [tier]}"
+	rule := func(match, placement string) string {
+		return "rules: [{name: a, match: {" + match + "}, " + placement + "}]"
+	}
+	apart := func(term string) string { return "affinity: {podAntiAffinity: {REQUIRED: [" + term + "]}}" }
+	for name, test := range map[string]struct {
+		wrote, now string
+		cluster    cluster
+		stays      bool
+	}{
+		"no rule":                   {wrote: apart(others), stays: true},
+		"a list of namespaces":      {wrote: apart("{topologyKey: HOST, namespaces: [lab], labelSelector: {}}"), stays: true},
+		"a rule for its own pods":   {wrote: apart(others), now: rule("role: other", "topologyPolicy: onePerNode"), stays: true},
+		"a rule that attracts":      {wrote: apart(others), now: rule("role: other", "affinity: {podAffinity: {REQUIRED: ["+others+"]}}"), stays: true},
+		"another namespace's rule":  {wrote: apart(others), now: rule("namespaces: lab", apart(others)), stays: true},
+		"its rule":                  {wrote: apart(others), now: rule("role: other", apart(others))},
+		"its rule, when softened":   {wrote: apart(others), now: rule("role: other", apart(others)), cluster: boundTo(corev1.LabelHostname, "n1")},
+		"a preset needs no voucher": {wrote: "topologyPolicy: [spreadAcrossZones, onePerNode]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, written := admit(t, compile(t, rule("", test.wrote)), test.cluster, "", (&podCase{spec: claim}).pod(t))
+			_, patched := admit(t, compile(t, test.now), test.cluster, "", written)
+			want := decode[corev1.Pod](t, written).Spec.Affinity
+			require.NotNil(t, want)
+			if !test.stays {
+				want = nil
+			}
+			assert.Equal(t, want, decode[corev1.Pod](t, patched).Spec.Affinity)
+		})
+	}
 }

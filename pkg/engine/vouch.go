@@ -15,8 +15,9 @@ import (
 )
 
 // A tenant can write a record, and so claim that Berth added what another
-// webhook did. Berth takes a node constraint or a toleration off a pod only if
-// an admin's rule or the stored template of its workload vouches for the claim.
+// webhook did. Berth takes a node constraint, a toleration or a term about other
+// namespaces' pods off a pod only if an admin's rule or the stored template of
+// its workload vouches for the claim.
 
 // Template is what Berth needs to know of a workload's stored pod template.
 type Template struct {
@@ -90,7 +91,7 @@ func undo(policy *Policy, pod *pod, s *sources, items scheduling.Items) (claimed
 // claim is one thing that a source may have written, in a form that can be looked up.
 type claim struct {
 	toleration scheduling.Toleration
-	// text is a requirement on nodes, or the JSON of a preferred term.
+	// text is a requirement on nodes, the JSON of a preferred term, or the outline of a term about pods.
 	text string
 	// pool stands for what a pool means in each namespace.
 	pool *ruleset.Pool
@@ -102,33 +103,51 @@ func requirementClaim(r *scheduling.Requirement) claim {
 	return claim{text: strings.Join(append([]string{r.Key.Name, string(r.Operator)}, r.Values...), "\x00")}
 }
 
-// itemClaim takes a pair, a toleration or a preferred term. A pair may reach the pod as a requirement.
+// itemClaim takes any item but a term of required node affinity. A pair may reach the pod as a requirement.
 func itemClaim(item *scheduling.Item) claim {
 	switch item.List {
 	case scheduling.NodeSelector:
 		return requirementClaim(&scheduling.Requirement{Key: scheduling.NodeKey{Name: item.Pair.Key}, Operator: corev1.NodeSelectorOpIn, Values: []string{item.Pair.Value}})
 	case scheduling.Tolerations:
 		return claim{toleration: item.Toleration}
-	default:
+	case scheduling.NodePreferred:
 		return claim{text: string(item.AppendCanonical(nil))}
+	default:
+		return podTermClaim(item)
 	}
+}
+
+// podTermClaim leaves out what Berth fits to each pod: the selector, and whether
+// the term is required. Only a term that names namespaces needs one.
+func podTermClaim(item *scheduling.Item) claim {
+	if !item.Counting.NamesNamespaces {
+		return claim{}
+	}
+	term, list := item.PodTerm(), scheduling.PodRequired
+	if item.List >= scheduling.AntiRequired {
+		list = scheduling.AntiRequired
+	}
+	outline := scheduling.ItemOf(list, corev1.PodAffinityTerm{TopologyKey: term.TopologyKey, Namespaces: term.Namespaces, NamespaceSelector: term.NamespaceSelector})
+	return claim{text: list.String() + string(outline.JSON)}
 }
 
 func eachClaim(items scheduling.Items, visit func(claim)) {
 	for i := range items {
-		switch item := &items[i]; {
-		case item.List == scheduling.NodeRequired:
+		if item := &items[i]; item.List != scheduling.NodeRequired {
+			visit(itemClaim(item))
+		} else {
 			for j := range item.Term.Requirements {
 				visit(requirementClaim(&item.Term.Requirements[j]))
 			}
-		case item.List <= scheduling.NodePreferred:
-			visit(itemClaim(item))
 		}
 	}
 }
 
 func (p *placement) eachClaim(visit func(claim)) {
 	eachClaim(p.items, visit)
+	for i := range p.open {
+		visit(podTermClaim(new(p.open[i].With([]byte("{}"), nil))))
+	}
 	if p.replace.Has(scheduling.Tolerations) {
 		visit(claim{replace: true})
 	}
@@ -174,7 +193,10 @@ type voucher struct {
 	asked map[claim]bool
 }
 
-func (v *voucher) Item(item *scheduling.Item) bool { return v.vouches(itemClaim(item)) }
+// Item passes whatever counts only the namespace's own pods: a tenant can void that anyway, by how it labels them.
+func (v *voucher) Item(item *scheduling.Item) bool {
+	return item.List >= scheduling.PodRequired && !item.Counting.NamesNamespaces || v.vouches(itemClaim(item))
+}
 
 func (v *voucher) Requirement(r *scheduling.Requirement) bool { return v.vouches(requirementClaim(r)) }
 

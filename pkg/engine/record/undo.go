@@ -6,9 +6,9 @@ import (
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
-// Voucher says whether Berth could have written a constraint on nodes, or a toleration.
+// Voucher says whether Berth could have made a change.
 type Voucher interface {
-	// Item takes a pair, a toleration or a preferred node term.
+	// Item takes any but a term of required node affinity.
 	Item(*scheduling.Item) bool
 	Requirement(*scheduling.Requirement) bool
 	// Removal says whether Berth could have taken a toleration off the pod.
@@ -51,7 +51,7 @@ func (lr *listRecord) undo(items scheduling.Items, list scheduling.List, voucher
 		if ours {
 			found++
 		}
-		if ours && (voucher == nil || list == scheduling.NodeRequired || list > scheduling.NodePreferred || voucher.Item(&items[i])) {
+		if ours && (voucher == nil || list == scheduling.NodeRequired || voucher.Item(&items[i])) {
 			withdrawn = append(withdrawn, items[i])
 		} else {
 			before = append(before, items[i])

@@ -18,6 +18,8 @@ type Counting struct {
 	NoPod bool
 	// LabelKeys is set if it has matchLabelKeys or mismatchLabelKeys.
 	LabelKeys bool
+	// NamesNamespaces is set for a term that has namespaces or a namespaceSelector.
+	NamesNamespaces bool
 	// A spread's domains are the nodes that the pod selects, unless it
 	// IgnoresAffinity, and that it tolerates, if it HonoursTaints.
 	IgnoresAffinity, HonoursTaints bool
@@ -46,6 +48,8 @@ func (it *Item) readCounting(r *rawjson.Reader, wrapped bool) {
 			for range r.Elements() {
 				it.Counting.LabelKeys = true
 			}
+		case "namespaces", "namespaceSelector":
+			it.Counting.NamesNamespaces = true
 		case "nodeAffinityPolicy":
 			it.Counting.IgnoresAffinity = r.Text() == string(corev1.NodeInclusionPolicyIgnore)
 		case "nodeTaintsPolicy":
