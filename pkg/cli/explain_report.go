@@ -168,6 +168,8 @@ func fateText(e *engine.Entry) string {
 	switch {
 	case e.Fate == merge.Kept:
 		return ""
+	case e.Tie != "":
+		return "; " + e.Fate.String() + ", since the pod is tied to " + e.Tie
 	case e.By == "":
 		return "; " + e.Fate.String() + ", for a reason that the warnings give"
 	case e.Fate == merge.Duplicate:

@@ -56,6 +56,8 @@ type Entry struct {
 	Fate   merge.Fate      `json:"fate"`
 	// By names the source that decided the fate, if one did.
 	By string `json:"by,omitempty"`
+	// Tie names the one that it gave way to, such as "volume pv-1".
+	Tie string `json:"tie,omitempty"`
 }
 
 // Miss is a rule that did not apply.
@@ -92,6 +94,8 @@ func (d *Decision) Explain() (*Explanation, error) {
 		e.Entries[i] = Entry{Field: from.List, Value: from.AppendCanonical(nil), Source: e.Sources[from.Source], Fate: from.Fate}
 		if from.By != merge.NoSource {
 			e.Entries[i].By = e.Sources[from.By].Name
+		} else if from.Tie != nil {
+			e.Entries[i].Tie = tieText(from.Tie)
 		}
 	}
 	e.Peers, e.Changed = d.Peers().LabelSelector(), !before.Same(after)

@@ -76,3 +76,13 @@ func TestExplainSaysWhyAPodIsLeftAlone(t *testing.T) {
 	assert.False(t, got.Changed)
 	assert.Equal(t, map[string]string{"a": "b"}, got.After.NodeSelector)
 }
+
+func TestExplainNamesTheTieThatAValueGaveWayTo(t *testing.T) {
+	policy := compile(t, oneRule(`nodeSelector: {ZONE: b, kubernetes.io/os: linux, pool: db}, `+nodeTerms(in("ZONE", "b")+", "+in("disk", "ssd"))))
+	_, got := explain(t, policy, boundTo(corev1.LabelTopologyZone, "a"), (&podCase{spec: claim + ", os: {name: windows}"}).pod(t))
+	var fates []string
+	for _, e := range got.Entries {
+		fates = append(fates, fmt.Sprint(e.Fate, " ", e.Tie))
+	}
+	assert.Equal(t, []string{"dropped spec.os windows", "kept ", "dropped volume pv-1", "relaxed volume pv-1"}, fates)
+}

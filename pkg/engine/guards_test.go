@@ -71,7 +71,7 @@ func TestVolumeGuards(t *testing.T) {
 		},
 		"an enforced selector is never skipped": {
 			ruleset: oneRule(`enforce: true, nodeSelector: {disk: ssd}`), cluster: local, spec: claim,
-			want: `nodeSelector: {disk: ssd}`,
+			want: `nodeSelector: {disk: ssd}`, notices: []string{"NoUsableNode: volume pv-1"},
 		},
 	})
 }
@@ -100,6 +100,17 @@ func TestNodeGuards(t *testing.T) {
 			ruleset: onPool, cluster: tainted, spec: `tolerations: [{key: dedicated, value: other}]`,
 			want:    `nodeSelector: {pool: db}, tolerations: [{key: dedicated, value: other}]`,
 			notices: []string{"NoUsableNode: no schedulable node that the pod tolerates has pool=db"},
+		},
+		"replace takes the way to the pod's own nodes": {
+			ruleset: oneRule(`replace: [tolerations]`), cluster: tainted, spec: `nodeSelector: {pool: db}, tolerations: [{key: dedicated, value: db}]`,
+			want: `nodeSelector: {pool: db}`, notices: []string{"NoUsableNode: rule/a: no schedulable node that the pod tolerates after replace has pool=db"},
+		},
+		"replace takes the way to any node": {
+			ruleset: oneRule(`replace: [tolerations]`), cluster: tainted, spec: `tolerations: [{key: dedicated, value: db}]`,
+			notices: []string{"NoUsableNode: tolerates after replace is left"},
+		},
+		"a pod that names its node needs no schedulable one": {
+			ruleset: oneRule(`enforce: true, nodeSelector: {pool: db}`), cluster: tainted, spec: `nodeName: n2`, want: `nodeSelector: {pool: db}`,
 		},
 		"a tolerated node is": {
 			ruleset: onPool, cluster: tainted, spec: `tolerations: [{operator: Exists}]`,

@@ -176,7 +176,12 @@ func (r *resolver) reportConflicts() {
 // checkUsableNode only warns, since an autoscaler may add the node.
 func (r *resolver) checkUsableNode(s *sources) {
 	empty, tie := r.room.Empty()
-	if !empty || s.split.undecided() || !r.merge.InjectsNodeConstraint(merge.Setting) {
+	// A pod that names its node needs no schedulable one.
+	if !empty || s.split.undecided() || r.pod.Spec.NodeName != "" {
+		return
+	}
+	stripped := slices.ContainsFunc(r.merge.Entries, func(e merge.Entry) bool { return e.List == scheduling.Tolerations && e.Fate == merge.Replaced })
+	if !stripped && !r.merge.InjectsNodeConstraint() {
 		return
 	}
 	var wanted []string
@@ -187,8 +192,15 @@ func (r *resolver) checkUsableNode(s *sources) {
 		wanted = append(wanted, "required node affinity")
 	}
 	which := "that the pod tolerates"
+	if stripped {
+		which += " after replace"
+	}
 	if tie != nil {
 		which += ", in reach of " + tieText(tie) + ","
 	}
-	r.notices.addGuard(NoUsableNode, "%s: no schedulable node %s has %s", printable(s.applied()), which, printable(strings.Join(wanted, ", ")))
+	has := "is left"
+	if wanted != nil {
+		has = "has " + strings.Join(wanted, ", ")
+	}
+	r.notices.addGuard(NoUsableNode, "%s: no schedulable node %s %s", printable(s.applied()), which, printable(has))
 }

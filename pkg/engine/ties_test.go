@@ -81,7 +81,7 @@ func TestTies(t *testing.T) {
 		},
 		"nor past an enforced replace": {
 			ruleset: `rules: [{name: a, nodeSelector: {pool: new}}, {name: b, enforce: true, replace: [tolerations]}]`, cluster: onTainted(old),
-			spec: claim + `, tolerations: [{key: dedicated, operator: Exists}]`, notices: []string{"VolumeConflict: on pool"},
+			spec: claim + `, tolerations: [{key: dedicated, operator: Exists}]`, notices: []string{"VolumeConflict: on pool", "NoUsableNode: volume pv-1"},
 		},
 		"a toleration that the namespace forbids takes its selector along": {
 			ruleset: oneRule(`nodeSelector: {ZONE: a}, tolerations: [{key: dedicated, value: old}]`),

@@ -67,6 +67,8 @@ type Entry struct {
 	Defaulted bool
 	// Source put it forward and By decided its fate. Both are positions.
 	Source, By int
+	// Tie is the one that it gave way to, if any.
+	Tie *Tie
 }
 
 // Live reports whether the entry reaches the pod.
@@ -166,11 +168,11 @@ func (m *Merge) outlastsReplace(e *Entry) bool {
 	return e.Toleration.DelaysEviction() || e.Toleration == memoryPressure
 }
 
-// InjectsNodeConstraint reports whether a source up to a tier, and not the pod,
-// has a live node selector or required node affinity.
-func (m *Merge) InjectsNodeConstraint(upTo Tier) bool {
+// InjectsNodeConstraint reports whether a source other than the pod has a live
+// node selector or required node affinity.
+func (m *Merge) InjectsNodeConstraint() bool {
 	for i := range m.Entries {
-		if e := &m.Entries[i]; e.List.ConstrainsNodes() && e.Live() && e.Tier != Own && e.Tier <= upTo {
+		if e := &m.Entries[i]; e.List.ConstrainsNodes() && e.Live() && e.Tier != Own {
 			return true
 		}
 	}

@@ -23,7 +23,7 @@ type offer []Entry
 // ResolveNodes goes from the strongest source down. Each gives up what no node
 // could offer together with all that is stronger.
 func (m *Merge) ResolveNodes(ties []Tie) {
-	if m.fence == nil && !m.InjectsNodeConstraint(Enforced) && !slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Fate == Relaxed }) {
+	if m.fence == nil && !m.InjectsNodeConstraint() && !slices.ContainsFunc(m.Entries, func(e Entry) bool { return e.Fate == Relaxed }) {
 		return
 	}
 	held, lone, fenced := scheduling.Selection{Selector: m.held}, m.findLoneKeys(ties), m.fenceMatters(ties)
@@ -161,11 +161,13 @@ func (m *Merge) giveUp(o offer, key scheduling.NodeKey, conflict Conflict) {
 	m.Conflicts = append(m.Conflicts, conflict)
 	anyNode := false
 	for i := range o {
-		switch e := &o[i]; {
-		case !e.constrains(key):
-		case e.List == scheduling.NodeSelector:
+		e := &o[i]
+		if !e.constrains(key) {
+			continue
+		}
+		if e.Tie = conflict.Tie; e.List == scheduling.NodeSelector {
 			e.Settle(Dropped, conflict.Stronger)
-		default:
+		} else {
 			e.Term = e.Term.Without(key)
 			e.Settle(Relaxed, conflict.Stronger)
 			anyNode = anyNode || e.Term.Empty()
