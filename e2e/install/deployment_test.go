@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -33,7 +34,7 @@ type replica struct {
 	secret string
 }
 
-// run starts two replicas at once, and returns when they place pods.
+// run starts the replicas at once, and returns when they place pods.
 func run(t *testing.T) *deployment {
 	t.Helper()
 	d := &deployment{t: t, service: startService(t)}
@@ -44,7 +45,7 @@ func run(t *testing.T) *deployment {
 
 func (d *deployment) scaleUp() {
 	d.t.Helper()
-	for len(d.replicas) < 2 {
+	for len(d.replicas) < int(*d.installed().Spec.Replicas) {
 		d.replicas = append(d.replicas, d.start())
 	}
 	for _, r := range d.replicas {
@@ -83,13 +84,18 @@ func (d *deployment) waitInService(r *replica) {
 	require.NoError(d.t, r.WaitReady(d.t.Context(), func(context.Context) error { return d.service.routesTo(r) }))
 }
 
+func (d *deployment) installed() *appsv1.Deployment {
+	d.t.Helper()
+	installed, err := cluster.Client.AppsV1().Deployments(berth.Namespace).Get(d.t.Context(), name, metav1.GetOptions{})
+	require.NoError(d.t, err)
+	return installed
+}
+
 // start changes only the addresses and paths that a pod would have to itself.
 func (d *deployment) start() *replica {
 	t := d.t
 	t.Helper()
-	installed, err := cluster.Client.AppsV1().Deployments(berth.Namespace).Get(t.Context(), name, metav1.GetOptions{})
-	require.NoError(t, err)
-	pod := installed.Spec.Template.Spec
+	pod := d.installed().Spec.Template.Spec
 	container := pod.Containers[0]
 
 	dir, opsAddress := t.TempDir(), freeAddress(t)

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/e2e/internal/berth"
+	"github.com/berth-k8s/berth/e2e/internal/process"
 	"github.com/berth-k8s/berth/e2e/internal/tools"
 )
 
@@ -70,6 +71,12 @@ func (r *release) uninstall() {
 	validating, err := cluster.Client.AdmissionregistrationV1().ValidatingWebhookConfigurations().List(ctx, all)
 	require.NoError(r.t, err)
 	assert.Empty(r.t, validating.Items, "left behind")
+
+	// The next test may need the API server to have stopped calling Berth.
+	require.NoError(r.t, process.Eventually(ctx, func(ctx context.Context) error {
+		_, err := probe(ctx, tenant)
+		return err
+	}))
 
 	core := cluster.Client.CoreV1()
 	require.NoError(r.t, core.Secrets(berth.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, all))

@@ -19,6 +19,7 @@ import (
 )
 
 func TestARuleSurvivesAMoveAndARenameAndItsAuthorIsWarned(t *testing.T) {
+	// Sync vouches only for the replica that answers it.
 	r := install(t, tools.Helm4, "--set", "replicas=1")
 	run(t)
 	kubectl := &release{t: t, tool: tools.Kubectl}

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/e2e/internal/standin"
@@ -123,7 +122,7 @@ func TestASpreadThatCanBeMetStaysHard(t *testing.T) {
 			s.setPreset("spreadAcrossZones")
 			s.schedule(pods[0])
 			for _, pod := range pods[1:] {
-				require.Contains(t, s.unschedulable(s.createPod(pod).Name), "topology spread constraints")
+				s.waitsFor(s.createPod(pod).Name, "topology spread constraints")
 			}
 
 			s.addNodes(withGPUs(s.nodes(pool{Name: "added", Zones: threeZones[1:]}))...)
@@ -149,5 +148,5 @@ func TestAnEnforcedPresetStaysHardWhereItCannotBeMet(t *testing.T) {
 	s := newScenario(t)
 	s.addPools(pool{Name: "virtual", Zones: []string{""}})
 	s.setRule("enforce: true, topologyPolicy: spreadAcrossZones")
-	assert.Contains(t, s.unschedulable(s.createPod(newPod("web", "web", nil)).Name), "topology spread constraints")
+	s.waitsFor(s.createPod(newPod("web", "web", nil)).Name, "topology spread constraints")
 }

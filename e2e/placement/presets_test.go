@@ -78,7 +78,7 @@ func TestHardPresetsBlockAndSoftOnesYield(t *testing.T) {
 				return pod
 			}
 
-			assert.Contains(t, s.unschedulable(s.createPod(second(test.hard, "hard")).Name), test.reason)
+			s.waitsFor(s.createPod(second(test.hard, "hard")).Name, test.reason)
 			assert.Equal(t, "a", s.on(zoneKey, s.schedule(second(test.soft, "soft"))))
 		})
 	}
@@ -98,7 +98,7 @@ rules:
 	s.schedule(newPod("quorum-0", "quorum", nil))
 	s.schedule(newPod("quorum-1", "quorum", nil))
 	s.createPod(newPod("quorum-2", "quorum", nil))
-	assert.Contains(t, s.unschedulable("quorum-2"), "topology spread constraints")
+	s.waitsFor("quorum-2", "topology spread constraints")
 }
 
 func TestPoolersFollowTheirDatabaseIntoItsZone(t *testing.T) {

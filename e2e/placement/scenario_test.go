@@ -155,6 +155,7 @@ func (s scenario) addNodes(nodes ...*corev1.Node) {
 	_, err = cluster.WaitScheduled(s.Context(), probe)
 	require.NoError(s, err)
 	require.NoError(s, probes.Delete(s.Context(), probe.Name, *metav1.NewDeleteOptions(0)))
+	require.NoError(s, berth.SyncNodes(s.Context(), cluster, nodes[len(nodes)-1].Name))
 }
 
 func (s scenario) addPools(pools ...pool) {
@@ -210,6 +211,18 @@ func (s scenario) unschedulable(name string) string {
 	reason, err := cluster.WaitUnschedulable(s.Context(), s.ns, name)
 	require.NoError(s, err)
 	return reason
+}
+
+// waitsFor waits until the scheduler gives this reason. While its caches lag, it may give another.
+func (s scenario) waitsFor(name, reason string) {
+	s.Helper()
+	s.eventually(func(ctx context.Context) error {
+		got, err := cluster.WaitUnschedulable(ctx, s.ns, name)
+		if err == nil && !strings.Contains(got, reason) {
+			return fmt.Errorf("pod %s waits for another reason than %q: %s", name, reason, got)
+		}
+		return err
+	})
 }
 
 func (s scenario) restart(selector string) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
@@ -27,7 +28,10 @@ func TestANodePresetKeepsTheSchedulersZoneSpreading(t *testing.T) {
 			shrink(small)
 			s.addNodes(append(small, s.nodes(pool{Name: "large", Zones: oneZone, PerZone: 3})...)...)
 			s.setRule(rule)
-			s.create(newDeployment("web", 3, nil))
+			// The scheduler spreads by default only once it has seen the pods' ReplicaSet.
+			s.create(newDeployment("web", 1, nil))
+			s.rolledOut("web")
+			require.NoError(t, s.patch("deployments", "web", `{"spec":{"replicas":3}}`))
 			assert.Equal(t, []int{1, 1, 1}, s.spread(zoneKey, s.bound("app=web", 3)...))
 		})
 	}

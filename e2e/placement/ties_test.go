@@ -39,7 +39,7 @@ func TestASelectorGivesWayToANamedNodeNoMoreThanItMust(t *testing.T) {
 	assert.Equal(t, "apps", s.on("pool", s.schedule(lure(either, "pool", "other"))))
 
 	s.setRule("enforce: true, nodeSelector: {pool: apps}")
-	assert.Contains(t, s.unschedulable(s.createPod(s.podWith("enforced", "a", outside)).Name), "selector")
+	s.waitsFor(s.createPod(s.podWith("enforced", "a", outside)).Name, "selector")
 }
 
 func TestAWindowsPodIsNotForcedOntoLinux(t *testing.T) {
@@ -96,7 +96,7 @@ func TestReplaceKeepsTheTolerationOfADevice(t *testing.T) {
 	placed := s.schedule(pod)
 	assert.NotContains(t, tolerationKeys(&placed.Spec), "spot")
 	idle := s.createPod(s.podWith("idle", "idle", "tolerations: [{key: "+gpu+", operator: Exists}]"))
-	assert.Contains(t, s.unschedulable(idle.Name), "taint", "a pod that asks for no device loses it")
+	s.waitsFor(idle.Name, "taint") // A pod that asks for no device loses it.
 }
 
 func TestPodsThatRequireAnothersNodeAllJoinIt(t *testing.T) {
@@ -137,5 +137,5 @@ func TestReplaceKeepsWhatKubeVirtNeeds(t *testing.T) {
 	// The migration's target fits only the source's node, so it must wait.
 	target := migrationTwin(&source)
 	target.Spec.NodeSelector = set{nodeKey: source.Spec.NodeName}
-	assert.Contains(t, s.unschedulable(s.createPod(target).Name), "anti-affinity")
+	s.waitsFor(s.createPod(target).Name, "anti-affinity")
 }

@@ -91,6 +91,13 @@ func newNamespace(t *testing.T, name string, labels set) string {
 		all[key] = value
 	}
 	require.NoError(t, cluster.CreateNamespace(t.Context(), name, all))
+	// An admission policy reads the namespace from a cache, and fails until it is there.
+	eventually(t, func(ctx context.Context) error {
+		if _, err := cluster.Client.CoreV1().Pods(name).Create(ctx, controlplane.NewPod("probe", nil), dryRun); apierrors.IsNotFound(err) {
+			return err
+		}
+		return nil
+	})
 	return name
 }
 

@@ -75,9 +75,7 @@ func TestItAnswersNoReviewUntilEverythingIsLoaded(t *testing.T) {
 	} {
 		s := newSite(t, "without-"+resource)
 		s.writeRules("main", poolRule("main", "db"))
-		account := s.account()
-		s.grant("built-in", `"", apps, batch`, others+", deployments, replicasets, statefulsets, daemonsets, jobs, cronjobs")
-		r := s.start(account)
+		r := s.start(s.accountFor(others + ", deployments, replicasets, statefulsets, daemonsets, jobs, cronjobs"))
 		r.eventually(func() error {
 			if !strings.Contains(r.Log(), resource+" is forbidden") {
 				return errors.New("the log does not give the cause")

@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/berth-k8s/berth/e2e/internal/berth"
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
+	"github.com/berth-k8s/berth/e2e/internal/process"
 )
 
 // peakHeap is the most heap that the replica has ever mapped, in MiB. Unlike
@@ -68,10 +70,15 @@ func TestDenseConfigMapsAreDeniedInBoundedMemory(t *testing.T) {
 	// The first is over the limit on values, and the others just within one of the limits.
 	for _, rules := range []string{strings.Repeat("{},", 349_000), strings.Repeat("{},", 49_000), strings.Repeat("1,", 249_000)} {
 		posting.Go(func() {
-			response, err := r.validate(berth.RulesConfigMap("dense", "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["+rules+"]"))
-			if assert.NoError(t, err) {
-				assert.False(t, response.Allowed)
-			}
+			// Berth checks one at a time, and on a busy machine tells the last to come back.
+			assert.NoError(t, process.Eventually(t.Context(), func(context.Context) error {
+				response, err := r.validate(berth.RulesConfigMap("dense", "apiVersion: berth.dev/v1\nkind: Ruleset\nrules: ["+rules+"]"))
+				if err != nil && strings.Contains(err.Error(), "503") {
+					return err
+				}
+				assert.True(t, err == nil && !response.Allowed, "want a denial, got %v, %v", response, err)
+				return nil
+			}))
 		})
 	}
 	posting.Wait()

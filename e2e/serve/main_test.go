@@ -214,10 +214,12 @@ func (s site) warnings(namespace, name string) []corev1.Event {
 
 // account makes a ServiceAccount that may read the built-in facts and rules, and
 // write nothing. It returns the flag that makes Berth use it.
-func (s site) account() string {
+func (s site) account() string { return s.accountFor(`"*"`) }
+
+func (s site) accountFor(resources string) string {
 	s.t.Helper()
 	s.apply(s.home, "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: berth}")
-	s.grant("built-in", `"", apps, batch`, `"*"`)
+	s.grant("built-in", `"", apps, batch`, resources)
 	kubeconfig, err := cluster.ServiceAccountKubeconfig(s.t.Context(), s.home, "berth")
 	require.NoError(s.t, err)
 	return "--kubeconfig=" + kubeconfig

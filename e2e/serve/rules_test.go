@@ -69,8 +69,12 @@ func TestTheLastGoodRulesHoldOnEveryReplicaAndAcrossRestarts(t *testing.T) {
 	require.NoError(t, err)
 	restarted.comesToSelect(pod, "")
 	s.comesToStore()
-	assert.Empty(t, restarted.series("berth_rule_hits_total"))
-	assert.Empty(t, restarted.series("berth_ruleset_valid"))
+	s.eventually(func() error {
+		if left := slices.Concat(restarted.series("berth_rule_hits_total"), restarted.series("berth_ruleset_valid")); len(left) > 0 {
+			return fmt.Errorf("/metrics still has %q", left)
+		}
+		return nil
+	})
 }
 
 func TestTheHolderOfANameKeepsItUntilItGoes(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/berth-k8s/berth/e2e/internal/controlplane"
 	"github.com/berth-k8s/berth/e2e/internal/process"
@@ -88,4 +89,20 @@ rules:
 		return err
 	})
 	return errors.Join(err, cluster.Client.CoreV1().ConfigMaps(Namespace).Delete(ctx, name, metav1.DeleteOptions{}))
+}
+
+// SyncNodes waits until the registered Berth knows a node, and so all that were added before it.
+// Until then, it warns that a dry-run pod which selects the node has none.
+func SyncNodes(ctx context.Context, cluster *controlplane.Cluster, last string) error {
+	pod := controlplane.NewPod("node-probe", nil)
+	pod.Annotations = map[string]string{"berth.dev/node-selector": corev1.LabelHostname + "=" + last}
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	return process.Eventually(ctx, func(ctx context.Context) error {
+		result := cluster.Client.CoreV1().RESTClient().Post().Namespace(probeNamespace).Resource("pods").
+			Param("dryRun", metav1.DryRunAll).WarningHandlerWithContext(rest.NoWarnings{}).Body(pod).Do(ctx)
+		if warnings := result.Warnings(); len(warnings) > 0 {
+			return errors.New(warnings[0].Text)
+		}
+		return result.Error()
+	})
 }
