@@ -74,6 +74,10 @@ func neverMatches(match ruleset.Match) []finding {
 		findings = append(findings, finding{".match.selector",
 			fmt.Sprintf("can never match: its conditions on %s contradict each other; for either of two values, use one In", key)})
 	}
+	if i := slices.IndexFunc(match.Requests, isNoResource); i >= 0 {
+		findings = append(findings, finding{".match.requests",
+			fmt.Sprintf("no container can ask for %s; write the resource's whole name, such as nvidia.com/gpu", match.Requests[i])})
+	}
 	requirements := requirementsOf(match.NamespaceSelector)
 	if len(match.Namespaces) > 0 && !strings.Contains(strings.Join(match.Namespaces, ""), "*") {
 		requirements = append(requirements, corev1.NodeSelectorRequirement{Key: corev1.LabelMetadataName, Operator: corev1.NodeSelectorOpIn, Values: match.Namespaces})
@@ -86,6 +90,12 @@ func neverMatches(match ruleset.Match) []finding {
 		findings = append(findings, finding{".match", "can never match in a cluster: kube-system takes no part; only berth mutate can place its pods"})
 	}
 	return findings
+}
+
+// isNoResource holds for a name with no domain that is not one of Kubernetes' own.
+func isNoResource(pattern string) bool {
+	standard := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
+	return !strings.ContainsAny(pattern, "/*") && !kube.IsDevice(pattern) && !slices.Contains(standard, corev1.ResourceName(pattern))
 }
 
 // evadable finds an enforced rule that a pod's author can step out of. To leave

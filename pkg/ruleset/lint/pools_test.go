@@ -19,7 +19,7 @@ func TestWarningsAboutPoolsAndTheSpec(t *testing.T) {
 	const gpu = "pools: [{name: gpu, nodeLabel: pool=gpu, taints: gpu:NoSchedule, reserved: true"
 	const web = "pools: [{name: web, nodeLabel: pool=web}]\nrules: [{name: a, pool: web, "
 	for text, want := range map[string]string{
-		gpu + ", allow: {namespaces: ml}}]\nrules: [{name: a, pool: gpu, enforce: true, match: {requests: gpu}}]": "",
+		gpu + ", allow: {namespaces: ml}}]\nrules: [{name: a, pool: gpu, enforce: true, match: {requests: a.io/gpu}}]": "",
 		gpu + ", allow: {}}]":                                                                               "pools[0].allow: takes in every namespace",
 		gpu + "}]\nprofiles: [{name: a, pool: gpu}]":                                                        "profiles[0].pool: gpu is reserved for no namespace",
 		gpu + "}, {name: too, nodeLabel: pool=gpu}]":                                                        "pools[1].nodeLabel: its nodes are also in the reserved pool gpu",
@@ -34,6 +34,8 @@ func TestWarningsAboutPoolsAndTheSpec(t *testing.T) {
 			"[{matchExpressions: [{key: pool, operator: NotIn, values: [web]}]}]}}}}]": "rules[0].affinity.nodeAffinity: no node can fit: it rules out those of pool web",
 		web + "match: {role: [a, b], except: {role: a}}}]":               "",
 		web + "match: {role: a, kinds: Job, except: {role: [a, b]}}}]":   "rules[0].match.except: holds for every pod",
+		web + "match: {requests: [cpu, hugepages-2Mi, nvidia*]}}]":       "",
+		web + "match: {requests: [cpu, gpu]}}]":                          "rules[0].match.requests: no container can ask for gpu",
 		web + "enforce: true, match: {images: a}}]":                      "rules[0].enforce: a tenant can evade this rule, by writing its image",
 		web + "enforce: true, match: {except: {selectsOn: pool}}}]":      "rules[0].enforce: a tenant can evade this rule, by writing a pod that meets its except",
 		web + "enforce: true, match: {except: {namespaces: platform}}}]": "",
