@@ -99,5 +99,7 @@ func TestAPoolInUseCannotBeLost(t *testing.T) {
 	// A command reads the rules as a replica that starts does.
 	output, _ := berthCommand(t, "{apiVersion: v1, kind: Pod, metadata: {name: job}, spec: {containers: [{name: main}]}}", "explain", "-n", namespace, "-f", "-")
 	assert.Contains(t, output, "+ capacity=spot")
+	output, _ = berthCommand(t, "", "status", "-n", namespace)
+	assert.Contains(t, output, "Remedy: apply that ConfigMap again")
 	require.NoError(t, configMaps.Delete(ctx, "team", metav1.DeleteOptions{}))
 }

@@ -157,8 +157,11 @@ func checkRulesets(in *Installation, rules int) (checks []Check) {
 			outcome = "none of it is in force"
 		}
 		first, _, _ := strings.Cut(cm.Err.Error(), "\n")
-		checks = append(checks, Check{subject, Problem, InvalidRuleset,
-			fmt.Sprintf("ConfigMap %s is invalid, and %s: %s", cm.Name, outcome, first), fmt.Sprintf("kubectl edit configmap -n %s %s", in.Namespace, cm.Name)})
+		message, remedy := fmt.Sprintf("ConfigMap %s is invalid, and %s: %s", cm.Name, outcome, first), fmt.Sprintf("kubectl edit configmap -n %s %s", in.Namespace, cm.Name)
+		if cm.Gone() {
+			message, remedy = fmt.Sprintf("of ConfigMap %s, only the pools that others name are in force: %s", cm.Name, first), "apply that ConfigMap again"
+		}
+		checks = append(checks, Check{subject, Problem, InvalidRuleset, message, remedy})
 	}
 	for _, name := range in.Unlabelled {
 		checks = append(checks, Check{subject, Problem, UnlabelledRuleset,
