@@ -114,7 +114,10 @@ func TestReplicasAreNoPreventionByThemselves(t *testing.T) {
 		"with a one-node volume":  {func(w *world, pod *corev1.Pod) { deployed(w, pod); w.readWriteOnce = true }, "a volume for each replica, " + replicas},
 		"a StatefulSet with both": {func(w *world, _ *corev1.Pod) { w.bind("x-0", "a"); w.readWriteOnce = true }, replicas},
 		"a bare pod":              {func(_ *world, pod *corev1.Pod) { pod.OwnerReferences = nil }, "a workload in place of the pod, " + replicas},
-		"a virtual machine":       {func(_ *world, pod *corev1.Pod) { pod.Labels["kubevirt.io"] = "virt-launcher" }, ""},
+		"it names its node": {func(_ *world, pod *corev1.Pod) {
+			pod.ManagedFields = managedBy(`{"f:spec":{"f:containers":{},"f:nodeName":{}}}`)
+		}, ""},
+		"a virtual machine": {func(_ *world, pod *corev1.Pod) { pod.Labels["kubevirt.io"] = "virt-launcher" }, ""},
 	} {
 		w := newWorld(t, "a1 b1")
 		c.change(w, w.running(w.policy(), "x", "", "a1")[0])

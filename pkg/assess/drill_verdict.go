@@ -60,7 +60,7 @@ func (d *drill) prevention(ctx context.Context, r *resident, lost toll, topology
 	}
 	if survive(peers.size-lost[peers].size, peers.size) {
 		return Prevention{Unready: true}, nil
-	} else if topologyKey == "" || isVirtualMachine(r.Pod) {
+	} else if topologyKey == "" || isVirtualMachine(r.Pod) || r.Object.Spec.NodeName != "" {
 		return Prevention{}, nil
 	}
 	made, err := d.decisionFor(ctx, r)

@@ -281,9 +281,11 @@ func (m *mover) try(ctx context.Context, pod *simulate.Pod, goal *goal) (Hold, e
 func (m *mover) replace(r *simulate.Replacement, goal *goal) Hold {
 	switch hindrance := m.confinement(r); hindrance.Cause {
 	case Unhindered:
-	case ByVolume:
-		return Hold{Reason: VolumeTied}
-	case ByNoEligibleNode:
+	case ByVolume, ByNoEligibleNode:
+		// No one should rebuild a replica for a taint or a cordon, which may pass.
+		if hindrance.Cause == ByVolume && !m.SelectsWithinReach(r) {
+			return Hold{Reason: VolumeTied}
+		}
 		return Hold{Reason: NoNode, detail: m.whyNoNode(r, m.NodeObstacles)}
 	default:
 		return Hold{Reason: NoNode, detail: hindrance.String()}

@@ -207,6 +207,16 @@ func TestABudgetThatLagsIsWaitedFor(t *testing.T) {
 	}
 }
 
+func TestAReplicaIsToBeRebuiltOnlyIfItsVolumeReachesNoneOfTheRulesNodes(t *testing.T) {
+	for nodes, want := range map[string]string{"a1 b1": "volume[x-0]", "a1 a2- b1": "noNode[x-0]", "a1 a2! b1": "noNode[x-0]", "a1 a2 b1": "x-0"} {
+		w := newWorld(t, nodes)
+		w.nodes[0].Labels = w.nodes[0].Labels.With("disk", "hdd")
+		w.running(w.policy(), "x", "", "a1 b1")
+		w.bind("x-0", "a")
+		assert.Equal(t, want, w.moves(w.policy("nodeSelector: {disk: ssd}, enforce: true"), MoveOptions{}).summary(), nodes)
+	}
+}
+
 func TestOneMoveMakesRoomForAnother(t *testing.T) {
 	const big = "containers: [{resources: {requests: {cpu: 40}}}]"
 	w := newWorld(t, "a1 b1 c1")

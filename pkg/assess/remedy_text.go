@@ -70,7 +70,7 @@ func (r Remedy) sentence() string {
 		if r.Stranded < r.Pods {
 			who = fmt.Sprintf("%d of %d", r.Stranded, r.Pods)
 		}
-		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth plan names the obstacles)"
+		return "do not replace its pods yet, since " + who + " would then fit no node; mend the rules or the nodes first (berth rebalance names the obstacle, and moves nothing without --execute)"
 	case HoldBack:
 		return "do not evict " + r.Pod + ": " + r.Hold.String()
 	case MendBerth:

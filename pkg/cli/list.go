@@ -67,6 +67,7 @@ func (p page) list(report *assess.ListReport, l layout) error {
 	}
 	zones, outside := zoneColumns(report.Zones), 0
 	t := newTable(l.width, slices.Concat(nameHeader(l.allNamespaces), []string{"APPLICATION", "INSTANCE", "ROLE", "READY"}, zones.header(), []string{"SOURCES"})...)
+	t.spare = []string{"SOURCES", "INSTANCE"}
 	for _, w := range report.Workloads {
 		sources := cmp.Or(strings.Join(w.Sources, ","), "-")
 		if !w.TakesPart {

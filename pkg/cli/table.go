@@ -19,6 +19,8 @@ type table struct {
 	rows []*tableRow
 	// width is the terminal's, or 0 for no limit.
 	width int
+	// spare names the columns that give way, in order, before the others are cut beyond recognition.
+	spare []string
 }
 
 type tableRow struct {
@@ -55,7 +57,8 @@ func widthOf(stream io.Writer) (width int) {
 const columnGap = "  "
 
 func (p page) table(depth int, t *table) {
-	widths := t.columnWidths(2 * depth)
+	dropped := t.dropSpares(2 * depth)
+	widths, _ := t.columnWidths(2*depth, narrowest)
 	for _, row := range t.rows {
 		cells := make([]string, len(row.cells))
 		for i, cell := range row.cells {
@@ -66,6 +69,26 @@ func (p page) table(depth int, t *table) {
 			p.wrapped(depth+1, t.width, note)
 		}
 	}
+	if dropped != nil {
+		p.wrapped(depth, t.width, "For "+strings.Join(dropped, " and ")+", widen the terminal or pipe the output.")
+	}
+}
+
+// A name that is cut to legible can still be told from its neighbours. Below narrowest, it would be of no use.
+const legible, narrowest = 16, 8
+
+func (t *table) dropSpares(indent int) (dropped []string) {
+	for _, header := range t.spare {
+		if _, fits := t.columnWidths(indent, legible); fits {
+			break
+		}
+		column := slices.Index(t.rows[0].cells, header)
+		for _, row := range t.rows {
+			row.cells = slices.Delete(row.cells, column, column+1)
+		}
+		dropped = append(dropped, header)
+	}
+	return dropped
 }
 
 // wrapped breaks a text between words to fit a width, unless that is 0.
@@ -81,10 +104,9 @@ func (p page) wrapped(depth, width int, text string) {
 	p.line(depth, nil, "%s", strings.TrimRight(line, " "))
 }
 
-// columnWidths narrows the widest columns until the table fits, or they would be of no use.
-func (t *table) columnWidths(indent int) []int {
-	const narrowest = 8
-	widths := make([]int, len(t.rows[0].cells))
+// columnWidths narrows the widest columns until the table fits, but not below a floor.
+func (t *table) columnWidths(indent, floor int) (widths []int, fits bool) {
+	widths = make([]int, len(t.rows[0].cells))
 	for _, row := range t.rows {
 		for i, cell := range row.cells {
 			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
@@ -94,10 +116,10 @@ func (t *table) columnWidths(indent int) []int {
 	for _, width := range widths {
 		total += width
 	}
-	for ; t.width > 0 && total > t.width && slices.Max(widths) > narrowest; total-- {
+	for ; t.width > 0 && total > t.width && slices.Max(widths) > floor; total-- {
 		widths[slices.Index(widths, slices.Max(widths))]--
 	}
-	return widths
+	return widths, t.width == 0 || total <= t.width
 }
 
 // shorten cuts out the middle, since names tend to differ at either end.

@@ -25,6 +25,22 @@ func TestATableFitsItsTerminal(t *testing.T) {
 	}
 }
 
+func TestASpareColumnGoesBeforeNamesAreCutShort(t *testing.T) {
+	for width, want := range map[int]string{
+		0:  "NAME                        SOURCES\nstatefulset/acid-orders-eu  rule/databases\n",
+		41: "NAME                       SOURCES\nstatefulset/…id-orders-eu  rule/databases\n",
+		31: "NAME\nstatefulset/acid-orders-eu\nFor SOURCES, widen the terminal\n  or pipe the output.\n",
+	} {
+		var out strings.Builder
+		p, rows := newPage(&out), newTable(width, "NAME", "SOURCES")
+		rows.spare = []string{"SOURCES"}
+		rows.add(nil, "statefulset/acid-orders-eu", "rule/databases")
+		p.table(0, rows)
+		require.NoError(t, p.Flush())
+		assert.Equal(t, want, out.String(), width)
+	}
+}
+
 func TestZoneColumns(t *testing.T) {
 	for zones, want := range map[string]string{
 		"eu-west-1a eu-west-1b":       "a b",

@@ -77,3 +77,12 @@ func (r *Replacement) FaresAs(other *Replacement) bool {
 
 // Prepare works out a replacement's constraints ahead of its use. Replicas that are prepared one after another share them.
 func (c *Cluster) Prepare(r *Replacement) { c.compile(r) }
+
+// SelectsWithinReach reports whether a pod's volumes reach some node that it selects, even a tainted or cordoned one.
+func (c *Cluster) SelectsWithinReach(r *Replacement) bool {
+	nodes := r.fit.selected
+	for _, volume := range r.volumes {
+		nodes = c.nodes.both(nodes, volume.selected)
+	}
+	return len(nodes.members) > 0
+}
