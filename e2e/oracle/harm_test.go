@@ -165,7 +165,8 @@ func (b *batch) isSentAstray(w waiting) bool {
 // they are, rules out every node that the pod may use or that could be added for it.
 func (b *batch) hasNoPlaceAmongPeers(w waiting) bool {
 	a := cmp.Or(w.pod.Spec.Affinity, &corev1.Affinity{})
-	open := append(usableBy(w.pod, b.nodes), nodesFor(w.pod, "new")...)
+	// The volume does not narrow the nodes that exist: if it keeps the pod from one of those, admission can see that.
+	open := append(usableBy(w.pod, b.nodes), slices.DeleteFunc(nodesFor(w.pod, "new"), func(node *corev1.Node) bool { return !w.reaches(w.pod, node) })...)
 	hasPeer := func(term corev1.PodAffinityTerm) func(*corev1.Node) bool {
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
 		require.NoError(b, err)

@@ -41,6 +41,11 @@ type volume struct {
 
 func (v volume) String() string { return string(v.tie) + " " + v.node.Name }
 
+// key is the node label that ties it, or "".
+func (v volume) key() string {
+	return map[tie]string{inZone: standin.ZoneKey, inZoneByLabel: zoneKey, onNode: standin.NodeKey}[v.tie]
+}
+
 type workload struct {
 	name, namespace, spec string
 	strategy              strategy
@@ -67,6 +72,16 @@ func (w *workload) claim(replica int) string {
 		return w.name
 	}
 	return fmt.Sprintf("data-%s-%d", w.name, replica)
+}
+
+// reaches reports whether the volume of a pod, if it has one, can be used on a node.
+func (w *workload) reaches(pod *corev1.Pod, node *corev1.Node) bool {
+	for i, v := range w.volumes {
+		if at := v.node.Labels[v.key()]; at != "" && len(pod.Spec.Volumes) > 0 && pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName == w.claim(i) {
+			return node.Labels[v.key()] == at
+		}
+	}
+	return true
 }
 
 // pod returns a replica as its controller would send it.
@@ -137,8 +152,7 @@ func (s *stage) createVolume(namespace, name string, v volume) {
 		Capacity: size, AccessModes: once, ClaimRef: &corev1.ObjectReference{Namespace: namespace, Name: name},
 		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "disk.example.com", VolumeHandle: name}},
 	}}
-	key := map[tie]string{inZone: standin.ZoneKey, inZoneByLabel: zoneKey, onNode: standin.NodeKey}[v.tie]
-	switch {
+	switch key := v.key(); {
 	case key == "" || v.node.Labels[key] == "":
 	case v.tie == inZoneByLabel:
 		stored.Labels = map[string]string{key: v.node.Labels[key]}
