@@ -43,6 +43,21 @@ func TestAPodBoundForNodesWithNoZoneIsNotHeldToOne(t *testing.T) {
 	}
 }
 
+func TestAPodThatNeedsZonesIsNotSentToNodesWithNone(t *testing.T) {
+	s := newScenario(t)
+	s.addPools(pool{Name: "any", Zones: threeZones}, pool{Name: "virtual", Zones: []string{""}})
+	s.setRule("nodeSelector: {pool: virtual}")
+	const byZone = "topologyKey: " + zoneKey + ", labelSelector: {matchLabels: {app: web}}"
+	for name, spec := range (set{
+		"spread": "topologySpreadConstraints: [{" + byZone + ", maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]",
+		"joined": "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{" + byZone + "}]}}",
+	}) {
+		assert.Equal(t, "any", s.on("pool", s.schedule(s.podWith(name, "web", spec))))
+		s.waitEvent(name, zoneKey)
+	}
+	assert.Equal(t, "virtual", s.on("pool", s.schedule(newPod("plain", "plain", nil))))
+}
+
 func TestClaimsThatBindBeforeSchedulingCountAsTies(t *testing.T) {
 	t.Parallel()
 	for _, preset := range []string{"spreadAcrossZones", "singleZone", "onePerNode"} {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
@@ -21,6 +23,22 @@ func (r *resolver) keepOwnDomains() {
 		}
 		r.merge.GiveUpWhere(scheduling.NodeKey{Name: e.TopologyKey}, r.ownPosition, func(offered scheduling.Items) bool {
 			return tooFew(offered) && !tooFew(r.own) && e.Selects(r.pod.Labels)
+		})
+	}
+}
+
+// keepOwnTopologyKeys keeps a weaker source from sending the pod to nodes that all lack the topology
+// key of its own hard spread or required affinity. The scheduler would refuse each, and any more like them.
+func (r *resolver) keepOwnTopologyKeys() {
+	var done []string
+	for i := range r.merge.Entries {
+		e := &r.merge.Entries[i]
+		if e.Tier != merge.Own || !e.Live() || !e.Hard && e.List != scheduling.PodRequired || !r.nodes.Divides(e.TopologyKey) || slices.Contains(done, e.TopologyKey) {
+			continue
+		}
+		done = append(done, e.TopologyKey)
+		r.merge.GiveUpForLabel(e.TopologyKey, r.ownPosition, func(offered scheduling.Items) bool {
+			return r.nodes.AllLack(offered, e.TopologyKey) && !r.nodes.AllLack(r.own, e.TopologyKey)
 		})
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/ruleset"
 )
 
@@ -37,4 +39,40 @@ func TestARuleLeavesAPodTheDomainsThatItsOwnConstraintsNeed(t *testing.T) {
 
 	decision, _ := admit(t, compile(t, oneRule(zoneA)), cluster{}, "", (&podCase{spec: ownApart}).pod(t))
 	assert.Equal(t, ruleset.FieldPodAntiAffinity, decision.Overrulings()[0].By)
+}
+
+func TestARuleSendsNoPodToNodesThatLackItsOwnTopologyKey(t *testing.T) {
+	const (
+		spread = "topologySpreadConstraints: [{topologyKey: ZONE, HARD, WEB_PEERS}]"
+		soft   = "topologySpreadConstraints: [{topologyKey: ZONE, SOFT, WEB_PEERS}]"
+		joins  = "affinity: {podAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS}]}}"
+		toEdge = "nodeSelector: {pool: edge}"
+	)
+	mixed := cluster{nodes: []kube.Node{
+		{Name: "edge", Labels: kube.LabelsOf(map[string]string{"arch": "arm", "disk": "ssd", "pool": "edge"})},
+		{Name: "core", Labels: kube.LabelsOf(map[string]string{"disk": "ssd", corev1.LabelTopologyZone: "a"})},
+		{Name: "new", Labels: kube.Labels{{Key: "pool", Value: "grown"}}, Taints: []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: corev1.TaintEffectNoSchedule}}},
+	}}
+	skipped := []string{"NoZones: on pool skipped: its nodes lack the label topology.kubernetes.io/zone"}
+	runPodCases(t, map[string]podCase{
+		"a hard spread":      {ruleset: oneRule(toEdge), cluster: mixed, spec: spread, want: spread, notices: skipped},
+		"required affinity":  {ruleset: oneRule(nodeTerms(in("pool", "edge"))), cluster: mixed, spec: joins, want: joins, notices: skipped},
+		"other keys stay":    {ruleset: oneRule("nodeSelector: {disk: ssd, pool: edge}"), cluster: mixed, spec: spread, want: "nodeSelector: {disk: ssd}, " + spread, notices: skipped},
+		"a soft spread":      {ruleset: oneRule(toEdge), cluster: mixed, spec: soft, want: toEdge + ", " + soft},
+		"an enforced rule":   {ruleset: oneRule(toEdge + ", enforce: true"), cluster: mixed, spec: spread, want: toEdge + ", " + spread},
+		"a rule's replace":   {ruleset: oneRule(toEdge + ", replace: [topologySpreadConstraints]"), cluster: mixed, spec: spread, want: toEdge},
+		"its own nodes lack": {ruleset: oneRule("nodeSelector: {arch: arm}"), cluster: mixed, spec: toEdge + ", " + spread, want: "nodeSelector: {arch: arm, pool: edge}, " + spread},
+		"two keys that each lead there": {
+			ruleset: oneRule("nodeSelector: {arch: arm, pool: edge}"), cluster: mixed, spec: spread, want: spread, notices: []string{"NoZones: on arch", "NoZones: on pool"},
+		},
+		"a pool whose first node is not labelled yet": {
+			ruleset: oneRule("nodeSelector: {pool: grown}"), cluster: mixed, spec: spread, want: "nodeSelector: {pool: grown}, " + spread, notices: []string{"NoUsableNode: "},
+		},
+		"a pool that is scaled to zero": {
+			ruleset: oneRule("nodeSelector: {pool: new}"), cluster: mixed, spec: spread, want: "nodeSelector: {pool: new}, " + spread, notices: []string{"NoUsableNode: "},
+		},
+	})
+
+	decision, _ := admit(t, compile(t, oneRule(toEdge)), mixed, "", (&podCase{spec: joins}).pod(t))
+	assert.Equal(t, ruleset.FieldPodAffinity, decision.Overrulings()[0].By)
 }

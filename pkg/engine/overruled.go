@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/berth-k8s/berth/pkg/engine/merge"
@@ -44,7 +45,7 @@ func (d *Decision) Overrulings() (found []Overruling) {
 		if tied {
 			o.Tie = tieText(loss.Tie)
 		} else {
-			o.By = fieldOn(d.resolution.own, loss.Key)
+			o.By = fieldOn(d.resolution.own, cmp.Or(loss.Lacked, loss.Key))
 		}
 		found = append(found, o)
 	}
@@ -59,6 +60,8 @@ func fieldOn(own scheduling.Items, key string) ruleset.Field {
 			return ruleset.FieldNodeSelector
 		case namesKey(it, key):
 			return ruleset.FieldNodeAffinity
+		case it.List == scheduling.PodRequired && it.TopologyKey == key:
+			return ruleset.FieldPodAffinity
 		case it.List == scheduling.AntiRequired && it.TopologyKey == key:
 			return ruleset.FieldPodAntiAffinity
 		case it.Hard && it.TopologyKey == key:

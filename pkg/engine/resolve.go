@@ -134,6 +134,7 @@ func (r *resolver) resolveNodes() {
 	r.dropForbiddenTolerations()
 	r.markDefaultDelays()
 	r.keepOwnDomains()
+	r.keepOwnTopologyKeys()
 	r.merge.ResolveNodes(r.ties.Ties)
 	r.findRoom()
 	if r.openWayToTie() {
@@ -160,6 +161,8 @@ func (r *resolver) reportConflicts() {
 			r.notices.addGuard(VolumeConflict, "%s: node constraint on %s skipped: no such node can reach %s", weaker, key, tieText(c.Tie))
 		case c.Tie != nil:
 			r.notices.addGuard(TieConflict, "%s: node constraint on %s skipped: the pod is tied to %s", weaker, key, tieText(c.Tie))
+		case c.Lacked != "":
+			r.notices.addGuard(NoZones, "%s: node constraint on %s skipped: its nodes lack the label %s, which the pod's own spec needs", weaker, key, printable(c.Lacked))
 		case c.Stronger == c.Weaker:
 			r.notices.add(NodeConflict, "%s: no node can meet its own node selector and required node affinity; berth validate says why", weaker)
 		case c.Stronger == merge.NoSource:

@@ -21,6 +21,8 @@ import (
 type Nodes struct {
 	all   []kube.Node
 	every set
+	// joining are those that the cloud provider has yet to label.
+	joining set
 	// byLabel holds rising positions. byName has each node under its hostname too.
 	byLabel map[kube.Label][]int
 	byName  map[string]int
@@ -61,6 +63,9 @@ func NewNodes(nodes []kube.Node) *Nodes {
 		}
 	}
 	n.devices = slices.Sorted(maps.Keys(devices))
+	n.joining = n.where(func(node *kube.Node) bool {
+		return slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool { return taint.Key == "node.cloudprovider.kubernetes.io/uninitialized" })
+	})
 	n.findZonalKeys()
 	return n
 }
@@ -173,6 +178,17 @@ func (n *Nodes) fitOf(items scheduling.Items) *fit {
 func (n *Nodes) AllRefuse(items scheduling.Items) bool {
 	f := n.fitOf(items)
 	return f != nil && f.usable.empty()
+}
+
+// Divides reports whether some nodes have a label, and others do not.
+func (n *Nodes) Divides(key string) bool {
+	return n != nil && n.having[key] != nil && !n.every.within(n.having[key])
+}
+
+// AllLack reports whether these items select some nodes, and none that has a label or may be about to get it.
+func (n *Nodes) AllLack(items scheduling.Items, key string) bool {
+	f := n.fitOf(items)
+	return f != nil && !f.selected.empty() && !f.selected.meets(n.withKey(key)) && !f.selected.meets(n.joining)
 }
 
 // eachDomain reports whether a test holds for all the domains of a key that have

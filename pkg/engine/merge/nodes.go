@@ -15,6 +15,8 @@ type Conflict struct {
 	Tie              *Tie
 	// Key is empty if all its affinity went for yielding too many terms.
 	Key string
+	// Lacked is a label that Stronger needs, and Weaker's nodes do not have.
+	Lacked string
 }
 
 // offer is the entries of one source, next to each other.
@@ -41,29 +43,6 @@ func (m *Merge) ResolveNodes(ties []Tie) {
 	}
 	if m.fence != nil {
 		m.raiseFence()
-	}
-}
-
-// GiveUpWhere comes before ResolveNodes. Each source that is weaker than the one at
-// a position, and constrains a key, gives that up if its node constraints are too narrow.
-func (m *Merge) GiveUpWhere(key scheduling.NodeKey, stronger int, tooNarrow func(scheduling.Items) bool) {
-	for start, end := 0, 0; start < len(m.Entries) && m.Entries[start].Source < stronger; start = end {
-		constrains := false
-		for ; end < len(m.Entries) && m.Entries[end].Source == m.Entries[start].Source; end++ {
-			constrains = constrains || m.Entries[end].constrains(key)
-		}
-		if !constrains {
-			continue
-		}
-		var items scheduling.Items
-		for _, e := range m.Entries[start:end] {
-			if e.Live() && e.List.ConstrainsNodes() {
-				items = append(items, e.Item)
-			}
-		}
-		if items.Sort(); tooNarrow(items) {
-			m.giveUp(m.Entries[start:end], key, Conflict{Stronger: stronger})
-		}
 	}
 }
 
