@@ -120,7 +120,7 @@ func itemClaim(item *scheduling.Item) claim {
 // podTermClaim leaves out what Berth fits to each pod: the selector, and whether
 // the term is required. Only a term that names namespaces needs one.
 func podTermClaim(item *scheduling.Item) claim {
-	if !item.Counting.NamesNamespaces {
+	if !item.NamesNamespaces {
 		return claim{}
 	}
 	term, list := item.PodTerm(), scheduling.PodRequired
@@ -195,7 +195,7 @@ type voucher struct {
 
 // Item passes whatever counts only the namespace's own pods: a tenant can void that anyway, by how it labels them.
 func (v *voucher) Item(item *scheduling.Item) bool {
-	return item.List >= scheduling.PodRequired && !item.Counting.NamesNamespaces || v.vouches(itemClaim(item))
+	return item.List >= scheduling.PodRequired && !item.NamesNamespaces || v.vouches(itemClaim(item))
 }
 
 func (v *voucher) Requirement(r *scheduling.Requirement) bool { return v.vouches(requirementClaim(r)) }

@@ -17,6 +17,8 @@ type Item struct {
 	Canonical bool
 	// Hard is set for a spread constraint that says DoNotSchedule.
 	Hard bool
+	// NamesNamespaces is set for a pod affinity term that has namespaces or a namespaceSelector.
+	NamesNamespaces bool
 	// Pair belongs to NodeSelector, Toleration to Tolerations, Term to
 	// NodeRequired, and TopologyKey and Counting to the lists that count pods.
 	Pair        kube.Label

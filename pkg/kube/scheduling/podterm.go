@@ -18,8 +18,6 @@ type Counting struct {
 	NoPod bool
 	// LabelKeys is set if it has matchLabelKeys or mismatchLabelKeys.
 	LabelKeys bool
-	// NamesNamespaces is set for a term that has namespaces or a namespaceSelector.
-	NamesNamespaces bool
 	// A spread's domains are the nodes that the pod selects, unless it
 	// IgnoresAffinity, and that it tolerates, if it HonoursTaints.
 	IgnoresAffinity, HonoursTaints bool
@@ -49,7 +47,7 @@ func (it *Item) readCounting(r *rawjson.Reader, wrapped bool) {
 				it.Counting.LabelKeys = true
 			}
 		case "namespaces", "namespaceSelector":
-			it.Counting.NamesNamespaces = true
+			it.NamesNamespaces = true
 		case "nodeAffinityPolicy":
 			it.Counting.IgnoresAffinity = r.Text() == string(corev1.NodeInclusionPolicyIgnore)
 		case "nodeTaintsPolicy":
