@@ -132,7 +132,7 @@ func (a *auditor) chooseMove(ctx context.Context, b *Breach, surplus []*simulate
 			return err
 		}
 		if tied := a.Tied(r, b.TopologyKey); b.move == nil || b.Tied && !tied || b.Tied == tied && leads(made, b.move) {
-			b.move, b.Move, b.Tied = peer, peer.Object.Name, tied
+			b.move, b.Move, b.Tied = peer, peer.Name, tied
 		}
 	}
 	return nil

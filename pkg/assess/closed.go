@@ -59,7 +59,7 @@ func (s *simulation) trespasses(ctx context.Context, snapshot *simulate.Snapshot
 			i, found[w] = len(found[w]), append(found[w], Trespass{Pool: pool.Name, Users: pool.Users(node.Labels), NoPart: facts == nil, Anyway: today != nil})
 		}
 		t := &found[w][i]
-		t.Pods, t.Nodes = append(t.Pods, pod.Object.Name), append(t.Nodes, node.Name)
+		t.Pods, t.Nodes = append(t.Pods, pod.Name), append(t.Nodes, node.Name)
 		t.Anyway = t.Anyway && today.policy.Reserved().Closing(node.Labels, namespace) != nil
 	}
 	return found, nil

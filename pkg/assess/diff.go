@@ -75,7 +75,7 @@ func addChange(changes []Change, pod *simulate.Pod, diff Diff) []Change {
 		i, changes = len(changes)-start, append(changes, Change{Pods: []string{}, Diff: diff})
 	}
 	if !pod.IsTemplate() {
-		changes[start+i].Pods = append(changes[start+i].Pods, pod.Object.Name)
+		changes[start+i].Pods = append(changes[start+i].Pods, pod.Name)
 	}
 	return changes
 }

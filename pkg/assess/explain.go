@@ -97,7 +97,7 @@ func ExplainStored(ctx context.Context, policy *engine.Policy, facts engine.Fact
 	if err != nil {
 		return nil, err
 	}
-	if pod.IsTemplate() {
+	if e.Workload = pod.Ref(); pod.IsTemplate() {
 		e.Split.count(pod.Replicas)
 		return e, nil
 	}

@@ -98,7 +98,7 @@ func (f *Finding) addOverruled(p *auditedPod) (found bool) {
 			i, f.Overruled = len(f.Overruled), append(f.Overruled, Overruled{o, []string{}})
 		}
 		if found = true; !p.IsTemplate() {
-			f.Overruled[i].Pods = append(f.Overruled[i].Pods, p.Object.Name)
+			f.Overruled[i].Pods = append(f.Overruled[i].Pods, p.Name)
 		}
 	}
 	return found

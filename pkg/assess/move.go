@@ -35,7 +35,7 @@ func (m *mover) newMove(ctx context.Context, pod *simulate.Pod) (*Move, error) {
 		return nil, err
 	}
 	f := m.findingOf[pod]
-	move := &Move{Workload: f.Workload, Pod: pod.Object.Name, From: pod.Node, pod: pod, today: today, rules: m.rules, replicaLabels: today.app.Peers().Normalize()}
+	move := &Move{Workload: f.Workload, Pod: pod.Name, From: pod.Node, pod: pod, today: today, rules: m.rules, replicaLabels: today.app.Peers().Normalize()}
 	if last := m.lastMove; last != nil && last.today == today && slices.Contains(last.replicas, pod) {
 		move.replicas, move.peers = last.replicas, last.peers
 		return move, nil
@@ -76,11 +76,11 @@ func (m *Move) sort(pods []*simulate.Pod) (replicas, peers []*simulate.Pod) {
 		return len(selector) > 0 && selector.Matches(pod.Labels)
 	}
 	for _, pod := range pods {
-		if seen[pod.Object.Name] || pod.Finished {
+		if seen[pod.Name] || pod.Finished {
 			continue
 		}
-		seen[pod.Object.Name] = true
-		sibling := pod.Object.Name == m.Pod || len(m.replicaLabels) == 0 && pod.HasController() && pod.Object.Controller == m.pod.Object.Controller
+		seen[pod.Name] = true
+		sibling := pod.Name == m.Pod || len(m.replicaLabels) == 0 && pod.HasController() && pod.Object.Controller == m.pod.Object.Controller
 		// An operator's Job may count as a peer, but it cannot stand in for one.
 		replica := sibling || matches(m.replicaLabels, pod) && !member{Pod: pod}.runsOnce()
 		if replica {
@@ -95,7 +95,7 @@ func (m *Move) sort(pods []*simulate.Pod) (replicas, peers []*simulate.Pod) {
 
 // among returns the pod as some list has it, or nil.
 func (m *Move) among(pods []*simulate.Pod) *simulate.Pod {
-	if i := slices.IndexFunc(pods, func(pod *simulate.Pod) bool { return pod.Object.Name == m.Pod && pod.UID == m.pod.UID }); i >= 0 {
+	if i := slices.IndexFunc(pods, func(pod *simulate.Pod) bool { return pod.Name == m.Pod && pod.UID == m.pod.UID }); i >= 0 {
 		return pods[i]
 	}
 	return nil

@@ -150,7 +150,7 @@ func (m *mover) dropMendedHolds(ctx context.Context, f *Finding) error {
 		} else if goal == nil {
 			m.held.Delete(pod)
 			m.left[f] = slices.DeleteFunc(m.left[f], func(l *Left) bool {
-				l.Pods = slices.DeleteFunc(l.Pods, func(name string) bool { return name == pod.Object.Name })
+				l.Pods = slices.DeleteFunc(l.Pods, func(name string) bool { return name == pod.Name })
 				return len(l.Pods) == 0
 			})
 		}
@@ -168,7 +168,7 @@ func (m *mover) leaveTheRest(ctx context.Context, f *Finding) error {
 		waiting.Insert(f.Pending.Pods...)
 	}
 	for _, pod := range f.pods {
-		switch name := pod.Object.Name; {
+		switch name := pod.Name; {
 		case m.moved.Has(pod) || m.held.Has(pod):
 		case tied.Has(name):
 			move, err := m.newMove(ctx, pod)
@@ -240,7 +240,7 @@ func (m *mover) leave(f *Finding, pod *simulate.Pod, hold Hold) {
 		m.left[f] = append(m.left[f], left)
 	}
 	if pod != nil {
-		left.Pods = append(left.Pods, pod.Object.Name)
+		left.Pods = append(left.Pods, pod.Name)
 		m.held.Insert(pod)
 	}
 }

@@ -91,7 +91,7 @@ func (h Hold) Lines() []string {
 		if h.Peer == nil {
 			return []string{"a peer has no pod; run again once all are ready"}
 		}
-		return []string{"pod " + h.Peer.Object.Name + " is not ready; run again once all its peers are"}
+		return []string{"pod " + h.Peer.Name + " is not ready; run again once all its peers are"}
 	default:
 		return []string{strings.Replace(holdTexts[h.Reason], "%s", h.detail, 1)}
 	}

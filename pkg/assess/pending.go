@@ -32,7 +32,7 @@ func (a *auditor) checkPending(ctx context.Context, f *Finding, p *auditedPod) (
 	if f.Pending == nil {
 		f.Pending = &Shortfall{Obstacles: *obstacles}
 	}
-	f.Pending.Pods = append(f.Pending.Pods, p.Object.Name)
+	f.Pending.Pods = append(f.Pending.Pods, p.Name)
 	// Its fields may have been right until its volume was bound, and would now give way to that.
 	if today := p.today.drift(p.Pod); !today.isEmpty() {
 		p.diff = today

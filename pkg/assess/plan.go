@@ -235,7 +235,7 @@ func shortfallOf(from simulate.Shortfall) Shortfall {
 	s := Shortfall{Pods: []string{}, Obstacles: obstaclesOf(from.Obstacles)}
 	for _, pod := range from.Pods {
 		if !pod.IsTemplate() {
-			s.Pods = append(s.Pods, pod.Object.Name)
+			s.Pods = append(s.Pods, pod.Name)
 		}
 	}
 	return s

@@ -156,13 +156,13 @@ func (a *auditor) chooseRebuild(ctx context.Context, f *Finding, r *Remedy) erro
 	for _, m := range f.Held {
 		held.Insert(m.Pod)
 	}
-	pods := slices.DeleteFunc(slices.Clone(f.pods), func(pod *simulate.Pod) bool { return !held.Has(pod.Object.Name) })
+	pods := slices.DeleteFunc(slices.Clone(f.pods), func(pod *simulate.Pod) bool { return !held.Has(pod.Name) })
 	for i := range f.Breaches {
 		pods = append(pods, f.Breaches[i].move)
 	}
 	first, err := a.replicaFirst(ctx, pods, r)
 	if err == nil {
-		r.Pod = first.Object.Name
+		r.Pod = first.Name
 	}
 	return err
 }
@@ -183,7 +183,7 @@ func (a *auditor) chooseReplacement(ctx context.Context, f *Finding, pods []*sim
 		}
 		return nil
 	}
-	r.Pod = first.Object.Name
+	r.Pod = first.Name
 	if first.IsPending() {
 		// It serves no one, and no budget holds it.
 		if r.Budgets = nil; !first.HasController() {
@@ -241,7 +241,7 @@ func (a *auditor) replicaFirst(ctx context.Context, pods []*simulate.Pod, r *Rem
 		case pod.IsPending():
 			cost = pending
 		case leads(made, pod):
-			cost, r.Primary, r.Switchover = primary, pod.Object.Name, switchover(made, pod)
+			cost, r.Primary, r.Switchover = primary, pod.Name, switchover(made, pod)
 		case !pod.Ready:
 			cost = unready
 		}
@@ -263,7 +263,7 @@ func leads(made *decision, pod *simulate.Pod) bool {
 
 // switchover offers no command for a name that would need quotes, since only the command's author knows where they go.
 func switchover(made *decision, pod *simulate.Pod) string {
-	namespace, name := pod.Object.Namespace, pod.Object.Name
+	namespace, name := pod.Object.Namespace, pod.Name
 	if !shell.IsPlain(namespace) || !shell.IsPlain(name) || made.app.Instance != "" && !shell.IsPlain(made.app.Instance) {
 		return ""
 	}

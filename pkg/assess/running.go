@@ -25,18 +25,18 @@ func (a *auditor) checkRunning(ctx context.Context, f *Finding, p *auditedPod, o
 		if p.diff != nil {
 			f.addDrift(p, true)
 		} else if unmet = unmetOn(&node.Node, storedFields(p.Pod)); unmet != nil && len(p.today.sources) > 0 {
-			f.Relabelled, f.misplaced = append(f.Relabelled, Mismatch{p.Object.Name, p.Node, *unmet}), append(f.misplaced, p.Pod)
+			f.Relabelled, f.misplaced = append(f.Relabelled, Mismatch{p.Name, p.Node, *unmet}), append(f.misplaced, p.Pod)
 		}
 		return nil
 	}
 	held := unmetOn(&node.Node, p.intended.after)
 	if held != nil {
-		f.Held = append(f.Held, Mismatch{p.Object.Name, p.Node, *held})
+		f.Held = append(f.Held, Mismatch{p.Name, p.Node, *held})
 	}
 	unmet, err := a.unmetAmongPods(ctx, p)
 	if p.diff == nil || err != nil {
 		if unmet != nil {
-			f.Unmet, f.misplaced = append(f.Unmet, Mismatch{p.Object.Name, p.Node, *unmet}), append(f.misplaced, p.Pod)
+			f.Unmet, f.misplaced = append(f.Unmet, Mismatch{p.Name, p.Node, *unmet}), append(f.misplaced, p.Pod)
 		}
 		return err
 	}

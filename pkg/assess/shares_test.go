@@ -57,7 +57,7 @@ func TestAuditJudgesAPodByItsSlot(t *testing.T) {
 		require.NoError(t, err)
 		for _, f := range report.Findings {
 			for _, pod := range f.misplaced {
-				names = append(names, pod.Object.Name)
+				names = append(names, pod.Name)
 			}
 		}
 		return names

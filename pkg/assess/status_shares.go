@@ -29,7 +29,7 @@ func checkGates(snapshot *simulate.Snapshot, now time.Time) []Check {
 	severity := Warning
 	for _, pod := range snapshot.InScope() {
 		if pod.IsPending() && slices.Contains(pod.Waiting.Gates, engine.ShareGate) {
-			names = append(names, pod.Object.Namespace+"/"+pod.Object.Name)
+			names = append(names, pod.Object.Namespace+"/"+pod.Name)
 			if !snapshot.Balances || now.Sub(time.Unix(pod.Created, 0)) > usualHandover {
 				severity = Problem
 			}

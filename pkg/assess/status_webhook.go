@@ -78,9 +78,9 @@ func checkReplicas(w *simulate.Webhook, namespace, meanwhile string) Check {
 	unready := slices.DeleteFunc(slices.Clone(live), isUp)
 	count, remedy := fmt.Sprintf("%d of %d ready", len(live)-len(unready), len(live)), "see why it has no pods: kubectl describe deployment,service -n "+namespace
 	if len(unready) > 0 && unready[0].IsPending() {
-		remedy = fmt.Sprintf("see why it has no node: kubectl describe pod -n %s %s", namespace, unready[0].Object.Name)
+		remedy = fmt.Sprintf("see why it has no node: kubectl describe pod -n %s %s", namespace, unready[0].Name)
 	} else if len(unready) > 0 {
-		remedy = fmt.Sprintf("see what it waits for: kubectl logs -n %s %s", namespace, unready[0].Object.Name)
+		remedy = fmt.Sprintf("see what it waits for: kubectl logs -n %s %s", namespace, unready[0].Name)
 	}
 	switch {
 	case w.External:

@@ -156,14 +156,14 @@ func (r *run) awaitReplacement(ctx context.Context, moved *Moved, before []*simu
 			return nil
 		case waiting == nil:
 		case !waiting.IsPending():
-			what = waiting.Object.Name + " to be ready on " + waiting.Node
+			what = waiting.Name + " to be ready on " + waiting.Node
 		default:
-			what = "a node for " + waiting.Object.Name
+			what = "a node for " + waiting.Name
 		}
 		if !gone || waiting == nil || !waiting.IsPending() || waiting.Waiting.Message == "" {
 			schedulable = time.Now()
 		} else if time.Since(schedulable) > r.PendingTimeout || time.Since(start) > r.Timeout {
-			return stopped(ErrPending, "%s/%s: %s", moved.Namespace, waiting.Object.Name, waiting.Waiting.Message)
+			return stopped(ErrPending, "%s/%s: %s", moved.Namespace, waiting.Name, waiting.Waiting.Message)
 		}
 		if time.Since(start) > r.Timeout {
 			return stopped(ErrNotReady, "waited %s for %s", r.Timeout, what)
@@ -179,7 +179,7 @@ func (r *run) awaitReplacement(ctx context.Context, moved *Moved, before []*simu
 func (m *Moved) note(successors []*simulate.Pod) *simulate.Pod {
 	m.successors = nil
 	for _, pod := range slices.Backward(successors) {
-		m.Replacement, m.To, m.successors = pod.Object.Name, pod.Node, append(m.successors, pod.UID)
+		m.Replacement, m.To, m.successors = pod.Name, pod.Node, append(m.successors, pod.UID)
 	}
 	if i := slices.IndexFunc(successors, func(pod *simulate.Pod) bool { return !pod.Ready }); i >= 0 {
 		return successors[i]

@@ -113,7 +113,7 @@ func RestoreLabels(pods []*Pod, each func(kind string, visit func(runtime.Object
 			for _, pod := range relabelled[controller.Ref()] {
 				for _, key := range pod.LaterLabels {
 					if value, found := controller.Labels.Lookup(key); found {
-						pod.Object.Labels = pod.Object.Labels.With(key, value)
+						*pod = *pod.WithLabels(pod.Object.Labels.With(key, value))
 					}
 				}
 			}

@@ -16,7 +16,9 @@ import (
 
 // Pod is a stored pod or a workload's pod template, cut down to what placement reads.
 type Pod struct {
-	// Object is what admission would see if it were made again. For a template it is the workload.
+	Name string
+	// Object is what admission would see if it were made again. For a template it is the
+	// workload. It has no name if a controller would make it, so that replicas can share one.
 	Object *kube.Object
 	// Labels are the present ones, which the scheduler counts it by.
 	Labels kube.Labels
@@ -113,12 +115,12 @@ func (last *lastPod) podOf(stored runtime.Object) (*Pod, error) {
 	if p.Object, err = last.objectOf(stored, spec); err != nil {
 		return nil, err
 	}
-	p.Labels = p.Template().Labels
+	p.Name, p.Labels = p.Object.Name, p.Template().Labels
 	if !past.bornOnNode {
 		p.Object.Spec.NodeName = ""
 	}
 	if p.HasController() {
-		p.Object.Labels = p.LabelsAtBirth()
+		p.Object.Name, p.Object.Labels = "", p.LabelsAtBirth()
 	}
 	last.share(p)
 	return p, nil
@@ -181,7 +183,7 @@ func addFirstClaims(set *appsv1.StatefulSet) {
 }
 
 // Ref names the pod, or the workload that has the template.
-func (p *Pod) Ref() Ref { return Ref{p.Object.Namespace, p.Object.Kind, p.Object.Name} }
+func (p *Pod) Ref() Ref { return Ref{p.Object.Namespace, p.Object.Kind, p.Name} }
 
 // IsTemplate reports whether it came from a workload.
 func (p *Pod) IsTemplate() bool { return p.Object.Kind != kube.KindPod }

@@ -108,6 +108,9 @@ func (last *lastPod) share(p *Pod) {
 	}
 	if p.Object.Controller == previous.Object.Controller {
 		p.Object.Controller = previous.Object.Controller
+		if reflect.DeepEqual(p.Object, previous.Object) {
+			p.Object = previous.Object
+		}
 	}
 	if p.repels != nil && reflect.DeepEqual(p.repels, previous.repels) {
 		p.repels = previous.repels
