@@ -81,14 +81,14 @@ func (s *stage) addNodes(nodes ...*corev1.Node) {
 func (s *stage) syncNodes() {
 	s.Helper()
 	ctx, core, key := s.Context(), cluster.Client.CoreV1(), "marker-"+strings.ToLower(rand.Text())
-	marker, pod := controlplane.Pool{Name: key, Zones: []string{""}, Labels: map[string]string{key: "here"}}.Nodes()[0], controlplane.NewPod(key, nil)
+	marker, pod := controlplane.Pool{Name: key, Zones: []string{""}}.Nodes()[0], controlplane.NewPod(key, nil)
 	marker.Spec.Taints = []corev1.Taint{{Key: key, Effect: corev1.TaintEffectNoSchedule}}
 	require.NoError(s, cluster.AddNodes(ctx, marker))
-	pod.Spec.NodeSelector, pod.Spec.Tolerations = map[string]string{key: "here"}, []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
+	pod.Spec.NodeSelector, pod.Spec.Tolerations = map[string]string{corev1.LabelHostname: marker.Name}, []corev1.Toleration{{Key: key, Operator: corev1.TolerationOpExists}}
 	pod, err := core.Pods(metav1.NamespaceSystem).Create(ctx, pod, metav1.CreateOptions{})
 	require.NoError(s, err)
 	_, err = cluster.WaitScheduled(ctx, pod)
-	require.NoError(s, errors.Join(err, berth.SyncNode(ctx, cluster, key), core.Pods(pod.Namespace).Delete(ctx, pod.Name, atOnce), core.Nodes().Delete(ctx, marker.Name, atOnce)))
+	require.NoError(s, errors.Join(err, berth.SyncNodes(ctx, cluster, marker.Name), core.Pods(pod.Namespace).Delete(ctx, pod.Name, atOnce), core.Nodes().Delete(ctx, marker.Name, atOnce)))
 }
 
 var atOnce = metav1.DeleteOptions{GracePeriodSeconds: new(int64(0))}

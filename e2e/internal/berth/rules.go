@@ -1,12 +1,10 @@
 package berth
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,22 +50,6 @@ func SetRules(ctx context.Context, cluster *controlplane.Cluster, name, rules st
 // Sync waits until the registered Berth has read every ruleset written so far. A watch delivers changes
 // in order, so it writes one more rule, and waits for that to reach a dry-run pod in the namespace berth-probe.
 func Sync(ctx context.Context, cluster *controlplane.Cluster) error {
-	return probe(ctx, cluster, "", func(*corev1.Pod) bool { return true })
-}
-
-// SyncNode waits until the registered Berth has seen the one node that has a label, and so every earlier change to nodes.
-// Only then is a spread over that label hard. The node may have a taint of the same key.
-func SyncNode(ctx context.Context, cluster *controlplane.Cluster, key string) error {
-	placement := fmt.Sprintf("topologyPolicy: spreadAcrossZones, topologyOptions: {zoneKey: %[1]s}, tolerations: [{key: %[1]s, operator: Exists}]", key)
-	return probe(ctx, cluster, placement, func(pod *corev1.Pod) bool {
-		return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
-			return c.TopologyKey == key && c.WhenUnsatisfiable == corev1.DoNotSchedule
-		})
-	})
-}
-
-// probe writes a rule, and waits for a pod that has got it and passes a test.
-func probe(ctx context.Context, cluster *controlplane.Cluster, placement string, holds func(*corev1.Pod) bool) error {
 	if err := cluster.CreateNamespace(ctx, probeNamespace, Enabled()); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
@@ -76,14 +58,16 @@ func probe(ctx context.Context, cluster *controlplane.Cluster, placement string,
 apiVersion: berth.dev/v1
 kind: Ruleset
 rules:
-  - {name: %[1]s, match: {namespaces: %[2]s, application: %[1]s}, %[3]s}
-`, name, probeNamespace, cmp.Or(placement, "tolerations: [{key: "+name+", operator: Exists}]")))
+  - name: %[1]s
+    match: {namespaces: %[2]s, application: %[1]s}
+    tolerations: [{key: %[1]s, operator: Exists}]
+`, name, probeNamespace))
 	if err != nil {
 		return err
 	}
 	err = process.Eventually(ctx, func(ctx context.Context) error {
 		pod, err := cluster.Client.CoreV1().Pods(probeNamespace).Create(ctx, controlplane.NewPod(name, map[string]string{"app": name}), dryRun)
-		if err == nil && (!strings.Contains(pod.Annotations["berth.dev/applied"], name) || !holds(pod)) {
+		if err == nil && !strings.Contains(pod.Annotations["berth.dev/applied"], name) {
 			return errors.New("a new rule has not come into force")
 		}
 		return err
