@@ -76,3 +76,16 @@ func TestARuleSendsNoPodToNodesThatLackItsOwnTopologyKey(t *testing.T) {
 	decision, _ := admit(t, compile(t, oneRule(toEdge)), mixed, "", (&podCase{spec: joins}).pod(t))
 	assert.Equal(t, ruleset.FieldPodAffinity, decision.Overrulings()[0].By)
 }
+
+func TestASpreadThatThePodOverridesIsNotSoftened(t *testing.T) {
+	const (
+		byZone = "{topologyKey: ZONE, HARD, labelSelector: {matchLabels: {tier: web}}}"
+		own    = "topologySpreadConstraints: [" + byZone + "]"
+		want   = "topologySpreadConstraints: [" + byZone + ", {topologyKey: HOST, SOFT, WEB_PEERS}]"
+	)
+	tied := boundTo(corev1.LabelTopologyZone, "a")
+	runPodCases(t, map[string]podCase{
+		"a preset":     {ruleset: withPolicy("spreadAcrossZones"), cluster: tied, spec: claim + ", " + own, want: want},
+		"a constraint": {ruleset: oneRule("topologySpreadConstraints: [{topologyKey: ZONE, HARD}]"), cluster: tied, spec: claim + ", " + own, want: want},
+	})
+}

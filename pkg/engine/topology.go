@@ -103,8 +103,11 @@ func (t *topology) guardItems() {
 
 // obstacleTo takes a source's hard item, and leaves out the entries of the source at except.
 func (t *topology) obstacleTo(item *scheduling.Item, position, except int) guard.Obstacle {
-	// What the pod has already can do it no more harm.
-	if slices.ContainsFunc(t.own.In(item.List), func(own scheduling.Item) bool { return own.Equal(item) }) && !t.merge.Replaces(item.List, t.ownPosition) {
+	// What the pod has already, or overrides with a constraint of its own, can do it no more harm.
+	stands := func(own scheduling.Item) bool {
+		return own.Equal(item) || own.Hard && own.TopologyKey == item.TopologyKey && !own.Counting.NoPod
+	}
+	if slices.ContainsFunc(t.own.In(item.List), stands) && !t.merge.Replaces(item.List, t.ownPosition) {
 		return guard.Obstacle{}
 	}
 	// Peers of other workloads have claims of their own, yet a surge pod must join the old one.
