@@ -119,6 +119,21 @@ func TestNodeGuards(t *testing.T) {
 	})
 }
 
+func TestARuleThatRequiresWhatItForbidsStrandsNoPod(t *testing.T) {
+	const apart = `podAntiAffinity: {REQUIRED: [{topologyKey: HOST, WEB_PEERS}]}`
+	runPodCases(t, map[string]podCase{
+		"the same pods": {
+			ruleset: `rules: [{name: a, affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST}]}, podAntiAffinity: {REQUIRED: [{topologyKey: HOST}]}}}]`,
+			want:    `affinity: {podAffinity: {PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: HOST, WEB_PEERS}}]}, ` + apart + `}`,
+			notices: []string{"ZoneConflict: podAffinity.required on kubernetes.io/hostname softened"},
+		},
+		"other pods": {
+			ruleset: `rules: [{name: a, affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, labelSelector: {matchLabels: {app: cache}}}]}, podAntiAffinity: {REQUIRED: [{topologyKey: HOST}]}}}]`,
+			want:    `affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, labelSelector: {matchLabels: {app: cache}}}]}, ` + apart + `}`,
+		},
+	})
+}
+
 func TestSingleZoneGuard(t *testing.T) {
 	const (
 		softTerm   = `PREFERRED: [{weight: 100, podAffinityTerm: {topologyKey: ZONE, WEB_PEERS}}]`

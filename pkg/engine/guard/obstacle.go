@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bytes"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,13 +53,18 @@ type Neighbours struct {
 	Except int
 }
 
-func (n *Neighbours) find(holds func(*merge.Entry) bool) Obstacle {
+func (n *Neighbours) find(item *scheduling.Item, holds func(*merge.Entry) bool) Obstacle {
 	for i := range n.Entries {
-		if e := &n.Entries[i]; e.List >= scheduling.PodRequired && e.Live() && holds(e) && !n.excepts(e) {
+		if e := &n.Entries[i]; e.List >= scheduling.PodRequired && e.Live() && holds(e) && (!n.excepts(e) || negates(e, item)) {
 			return Obstacle{Cause: Rival, Rival: e}
 		}
 	}
 	return Obstacle{}
+}
+
+// negates reports whether one term requires just what the other forbids, which no source can mean.
+func negates(e *merge.Entry, item *scheduling.Item) bool {
+	return e.List != item.List && bytes.Equal(e.CanonicalJSON(), item.CanonicalJSON())
 }
 
 // excepts covers the pod's copy of such an entry too, as berth mutate leaves it.
@@ -112,7 +118,7 @@ func (r *Room) obstacleToSpread(item *scheduling.Item, others *Neighbours) Obsta
 	if !others.Lists.Has(scheduling.PodRequired) && !others.Lists.Has(scheduling.AntiRequired) {
 		return Obstacle{}
 	}
-	return others.find(func(e *merge.Entry) bool {
+	return others.find(item, func(e *merge.Entry) bool {
 		switch e.List {
 		case scheduling.PodRequired:
 			return !r.spans(e.TopologyKey, key, counted)
@@ -148,7 +154,7 @@ func (r *Room) obstacleToRepelling(item *scheduling.Item, others *Neighbours) Ob
 	if !others.Lists.Has(scheduling.PodRequired) {
 		return Obstacle{}
 	}
-	return others.find(func(e *merge.Entry) bool {
+	return others.find(item, func(e *merge.Entry) bool {
 		return e.List == scheduling.PodRequired && (e.TopologyKey == item.TopologyKey || e.TopologyKey == corev1.LabelHostname)
 	})
 }
@@ -165,7 +171,7 @@ func (r *Room) obstacleToJoining(item *scheduling.Item, others *Neighbours) Obst
 	if r.MaxDomains(key) == 1 {
 		return Obstacle{Cause: Pinned, Name: key}
 	}
-	return others.find(func(e *merge.Entry) bool {
+	return others.find(item, func(e *merge.Entry) bool {
 		return Contradicts(e, item) || e.Hard && !e.Counting.NoPod && !r.spans(key, e.TopologyKey, r.usable)
 	})
 }
