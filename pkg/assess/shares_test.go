@@ -85,7 +85,7 @@ func TestExplainJudgesAPodByTheSameSlotAsAudit(t *testing.T) {
 	report, err := Audit(t.Context(), w.balanced(), policy, simulate.Fixed)
 	require.NoError(t, err)
 	got := explain(w.balanced())
-	assert.Equal(t, report.Findings[0].Outdated, []Change{{[]string{"web-1"}, *got.Outdated}})
+	assert.Equal(t, []Change{{[]string{"web-1"}, *got.Outdated}}, report.Findings[0].Outdated)
 	assert.Equal(t, "It has no slot. Its replacement's would be 1, which gives pool b.", got.Split.Verdict(got.Kind))
 }
 

@@ -44,6 +44,7 @@ if it finds any, or if the webhook is down.`,
 			err = writeJSON(cmd.OutOrStdout(), report)
 		} else {
 			err = newPage(cmd.OutOrStdout()).audit(report, c.scope())
+			c.warnOfOtherCluster(len(report.Findings) > 0)
 		}
 		if err == nil && report.Fails() {
 			return errFindings

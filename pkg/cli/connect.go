@@ -179,6 +179,16 @@ func (c *connection) warn(format string, args ...any) {
 	}
 }
 
+// warnOfOtherCluster follows a report's remedies, whose commands have no connection flags.
+func (c *connection) warnOfOtherCluster(hasRemedies bool) {
+	if !hasRemedies || c.config == nil {
+		return
+	}
+	if current, err := restConfig(kubeconfigLoader("", &clientcmd.ConfigOverrides{})); err == nil && current.Host != c.config.Host {
+		c.warn("give each command above the flags that chose this cluster, or it will act on your current one, %s", current.Host)
+	}
+}
+
 // readRules returns the rules in force.
 func (c *connection) readRules() (ruleset.Set, error) {
 	rules, err := c.client.ReadRules(c.ctx, c.mode.Namespace)

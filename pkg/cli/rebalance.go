@@ -89,6 +89,7 @@ func (o *rebalanceOptions) run(cmd *cobra.Command) error {
 		err = writeJSON(cmd.OutOrStdout(), report)
 	} else {
 		err = newPage(cmd.OutOrStdout()).rebalance(report, c.layout())
+		c.warnOfOtherCluster(len(report.Left) > 0)
 	}
 	if err == nil && (report.Fails() || report.Stopped != "") {
 		return errFindings

@@ -42,6 +42,7 @@ covers all namespaces unless given -n, and exits with 1 if something is wrong.`,
 			err = writeJSON(cmd.OutOrStdout(), report)
 		} else {
 			err = newPage(cmd.OutOrStdout()).status(report, c.layout())
+			c.warnOfOtherCluster(!report.Healthy)
 		}
 		if err == nil && !report.Healthy {
 			return errFindings
