@@ -100,7 +100,9 @@ func TestRenderIsStableOnItsOwnOutput(t *testing.T) {
 		require.NoError(g, err)
 
 		// With no record, which side of a contradiction gave way is lost.
-		contradicts := func(notice engine.Notice) bool { return notice.Reason == "NodeConflict" }
+		contradicts := func(notice engine.Notice) bool {
+			return notice.Reason == engine.NodeConflict || notice.Reason == engine.ReservedPool
+		}
 		if !slices.ContainsFunc(slices.Concat(first.Notices, second.Notices), contradicts) {
 			require.Empty(g, string(second.Patch()))
 		}
