@@ -165,3 +165,22 @@ func TestAnEnforcedPresetStaysHardWhereItCannotBeMet(t *testing.T) {
 	s.setRule("enforce: true, topologyPolicy: spreadAcrossZones")
 	s.waitsFor(s.createPod(newPod("web", "web", nil)).Name, "topology spread constraints")
 }
+
+// The pool is all in the volume's zone, so the volume seems to rule out nothing. Yet no added node would help.
+func TestAVolumeSoftensATermOnZonesThoughItReachesTheWholePool(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct{ rule, peersZone string }{
+		"joining":   {"topologyPolicy: singleZone", "a"},
+		"repelling": {"affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: " + zoneKey + "}]}}", "b"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScenario(t)
+			s.addPools(pool{Name: "old", Zones: threeZones[:2]}, pool{Name: "new", Zones: threeZones[1:2]})
+			s.schedule(s.podWith("db-0", "db", "nodeSelector: {pool: old, "+zoneKey+": "+test.peersZone+"}"))
+			s.addBound(volume{name: "db-1", term: in(standin.ZoneKey, "b")})
+			s.setRule("nodeSelector: {pool: new}, " + test.rule)
+			assert.Equal(t, "new", s.on("pool", s.schedule(s.podWith("db-1", "db", mounts("db-1")))))
+			s.waitEvent("db-1", "tied to volume")
+		})
+	}
+}

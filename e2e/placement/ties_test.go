@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/e2e/internal/standin"
 )
 
 // A tie is what already fixes where a pod can run. volumes_test.go has those of storage.
@@ -138,4 +140,15 @@ func TestReplaceKeepsWhatKubeVirtNeeds(t *testing.T) {
 	target := migrationTwin(&source)
 	target.Spec.NodeSelector = set{nodeKey: source.Spec.NodeName}
 	s.waitsFor(s.createPod(target).Name, "anti-affinity")
+}
+
+func TestARulesZoneGivesWayToThePodsOwnUnderAnotherKey(t *testing.T) {
+	s := newScenario(t)
+	s.addPools(pool{Name: "any", Zones: threeZones})
+	for i, keys := range [][2]string{{zoneKey, standin.ZoneKey}, {standin.ZoneKey, zoneKey}} {
+		s.setRule("nodeSelector: {" + keys[0] + ": a}")
+		name := fmt.Sprint("web-", i)
+		assert.Equal(t, "b", s.on(zoneKey, s.schedule(s.podWith(name, "web", "nodeSelector: {"+keys[1]+": b}"))))
+		s.waitEvent(name, "contradicts the pod's own spec")
+	}
 }

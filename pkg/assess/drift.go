@@ -65,7 +65,7 @@ func (f boundOnly) Claim(ctx context.Context, namespace, name string) (engine.Cl
 	// Only its class would then limit where it can be.
 	if claim.Class != "" {
 		class, err := f.StorageClass(ctx, claim.Class)
-		if err != nil || class != nil && class.Terms != nil {
+		if err != nil || class != nil && (class.Terms != nil || class.Static != nil) {
 			claim.Volume = nil
 			return claim, err
 		}

@@ -37,6 +37,8 @@ func obstacleValue(o *simulate.Obstacle) Value {
 		return Value{"nodes", "cordoned"}
 	case simulate.Volume:
 		return Value{"volume of claim " + o.Name, joinTexts(o.Items, itemText, ", or ")}
+	case simulate.NoVolume:
+		return Value{"storage class " + o.Name, "has no volume there, and provisions none"}
 	case simulate.Removal:
 		return Value{"nodes", "lost"}
 	case simulate.OtherNode:

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/pkg/engine"
@@ -22,7 +23,7 @@ import (
 // should it be forbidden.
 func newClasses[O runtime.Object, V any](client *Client, resource schema.GroupResource, slim func(O) *V) *custom[*table[V]] {
 	return &custom[*table[V]]{resource: resource, clusterWide: true, open: func(string) *table[V] {
-		return newTable(client.builtInSource(resource.WithVersion("v1")), slim)
+		return newTable(client.clusterWideSource(resource.WithVersion("v1")), slim)
 	}}
 }
 
@@ -30,12 +31,15 @@ type storageClassRow struct {
 	engine.StorageClass
 	// defaultSince is when it was made, if it is marked as the default.
 	defaultSince *time.Time
+	// static is set if its claims wait for a pod, and then take a volume that exists.
+	static bool
 }
 
 func slimStorageClass(class *storagev1.StorageClass) *storageClassRow {
 	row := &storageClassRow{StorageClass: engine.StorageClass{
 		Name: class.Name, WaitsForPod: ptr.Deref(class.VolumeBindingMode, "") == storagev1.VolumeBindingWaitForFirstConsumer,
 	}}
+	row.static = row.WaitsForPod && class.Provisioner == volumehelpers.NotSupportedProvisioner
 	for _, topology := range class.AllowedTopologies {
 		var term corev1.NodeSelectorTerm
 		for _, r := range topology.MatchLabelExpressions {
@@ -64,6 +68,10 @@ func (f *Facts) StorageClass(ctx context.Context, name string) (*engine.StorageC
 		row, err = classes.findNamed(ctx, f.live, name)
 	}
 	switch {
+	case row != nil && row.static:
+		class := row.StorageClass
+		class.Static, err = f.staticVolumesOf(ctx, class.Name)
+		return &class, err
 	case row != nil:
 		return &row.StorageClass, nil
 	case classes == nil && err == nil, apierrors.IsForbidden(err):

@@ -96,6 +96,13 @@ func (c *Client) builtInSource(resource schema.GroupVersionResource) resourceRea
 	})
 }
 
+// clusterWideSource is builtInSource for a resource that has no namespaces. It reads the same for any.
+func (c *Client) clusterWideSource(resource schema.GroupVersionResource) resourceReader {
+	return readerOf(resource.GroupResource().String(), func(string) *rest.Request {
+		return c.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).Resource(resource.Resource)
+	})
+}
+
 func readerOf(resource string, request func(namespace string) *rest.Request) resourceReader {
 	return resourceReader{
 		resource: resource,

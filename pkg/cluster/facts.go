@@ -52,10 +52,11 @@ type Facts struct {
 	namespaces *table[namespaceRow]
 	workloads  map[*kube.Kind]*table[workloadRow]
 	claims     *table[claimRow]
-	volumes    *table[engine.Volume]
+	volumes    *table[volumeRow]
 	nodeRows   *table[kube.Node]
 	nodes      atomic.Pointer[guard.Nodes]
 
+	staticVolumes  staticVolumes
 	storageClasses *custom[*table[storageClassRow]]
 	runtimeClasses *custom[*table[scheduling.Items]]
 	rollouts       *custom[*table[workloadRow]]
@@ -80,6 +81,7 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 		applications:   map[schema.GroupResource]*custom[*table[engine.Settings]]{},
 		releases:       &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
 	}
+	f.volumes.onSettled = func() { f.staticVolumes.changes.Add(1) }
 	for i := range kube.Kinds {
 		// Berth has no right to read the other kinds in the core group.
 		if kind := &kube.Kinds[i]; !kind.Custom && kind.Resource.Group != corev1.GroupName {

@@ -66,7 +66,7 @@ func TestListsKeepAllThatIsRead(t *testing.T) {
 	assertTrimmingLosesNothing(t, corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), storageFields, func(claim runtime.Object) *claimRow {
 		return slimClaim(claim.(*corev1.PersistentVolumeClaim))
 	})
-	assertTrimmingLosesNothing(t, corev1.SchemeGroupVersion.WithKind("PersistentVolume"), storageFields, func(volume runtime.Object) *engine.Volume {
+	assertTrimmingLosesNothing(t, corev1.SchemeGroupVersion.WithKind("PersistentVolume"), storageFields, func(volume runtime.Object) *volumeRow {
 		return slimVolume(volume.(*corev1.PersistentVolume))
 	})
 }

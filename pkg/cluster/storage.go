@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+	volumehelpers "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-k8s/berth/pkg/engine"
 )
@@ -18,21 +18,25 @@ type claimRow struct {
 }
 
 func slimClaim(claim *corev1.PersistentVolumeClaim) *claimRow {
-	row := &claimRow{
-		volume: claim.Spec.VolumeName, class: ptr.Deref(claim.Spec.StorageClassName, ""),
+	return &claimRow{
+		volume: claim.Spec.VolumeName, class: volumehelpers.GetPersistentVolumeClaimClass(claim),
 		oneNode: slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}),
 	}
-	if class, found := claim.Annotations[corev1.BetaStorageClassAnnotation]; found {
-		row.class = class
-	}
-	return row
 }
 
-func slimVolume(volume *corev1.PersistentVolume) *engine.Volume {
+type volumeRow struct {
+	engine.Volume
+	class string
+}
+
+func slimVolume(volume *corev1.PersistentVolume) *volumeRow {
+	row := &volumeRow{engine.Volume{Name: volume.Name}, volumehelpers.GetPersistentVolumeClass(volume)}
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
-		return &engine.Volume{Name: volume.Name, Terms: affinity.Required.NodeSelectorTerms}
+		row.Terms = affinity.Required.NodeSelectorTerms
+	} else {
+		row.Terms = termsOfLabels(volume.Labels)
 	}
-	return &engine.Volume{Name: volume.Name, Terms: termsOfLabels(volume.Labels)}
+	return row
 }
 
 // zoneLabels pairs each label that ties a volume with the node label that meets it.
@@ -67,8 +71,11 @@ func (f *Facts) Claim(ctx context.Context, namespace, name string) (engine.Claim
 		return claim, nil
 	}
 	// A claim that names a volume waits for that one, whatever its class.
-	if claim.Volume, err = f.volumes.findNamed(ctx, f.live, row.volume); claim.Volume == nil {
+	volume, err := f.volumes.findNamed(ctx, f.live, row.volume)
+	if volume == nil {
 		claim.Class = ""
+		return claim, err
 	}
-	return claim, err
+	claim.Volume = &volume.Volume
+	return claim, nil
 }

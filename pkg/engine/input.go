@@ -126,6 +126,9 @@ func (p *Policy) addSpec(ctx context.Context, b keyText, facts Facts, object *ku
 	}
 	err = eachStorage(ctx, facts, object, func(s storage) {
 		b = append(b.add("claim"), byte(s.tie.Kind))
+		if s.static != nil {
+			b = b.add("static", s.static.Class)
+		}
 		for _, flag := range []bool{s.missing, s.pending, s.inTemplate, s.once} {
 			b = strconv.AppendBool(b, flag)
 		}

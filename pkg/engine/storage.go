@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
 )
@@ -36,6 +37,8 @@ type StorageClass struct {
 	WaitsForPod bool
 	// Terms is its allowedTopologies, or nil.
 	Terms []corev1.NodeSelectorTerm
+	// Static is set if it provisions nothing, and has volumes for some nodes only.
+	Static *guard.StaticVolumes
 }
 
 // storage is all that a decision learns of one of a pod's claims.
@@ -44,6 +47,8 @@ type storage struct {
 	// terms is nil unless the tie leads to some nodes only.
 	tie   merge.Tie
 	terms []corev1.NodeSelectorTerm
+	// static is set if the claim must take one of these.
+	static *guard.StaticVolumes
 	// pending is set if it will bind before the pod is scheduled, wherever that is.
 	missing, pending bool
 	// inTemplate is set if all the pods of a built-in workload mount it, and once if that takes one node.
@@ -91,6 +96,7 @@ func (s *storage) provision(ctx context.Context, facts Facts, name string, claim
 		return err
 	}
 	s.pending, s.tie, s.terms = !class.WaitsForPod, merge.Tie{Kind: merge.StorageClass, Name: class.Name}, class.Terms
+	s.static = class.Static
 	return nil
 }
 

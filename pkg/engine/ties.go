@@ -60,6 +60,9 @@ func (t *ties) read(ctx context.Context, facts Facts, pod *pod, own scheduling.I
 		if s.terms != nil {
 			t.Add(s.tie, nodes.ReachOf(s.terms))
 		}
+		if s.static != nil {
+			t.StaticVolumes = append(t.StaticVolumes, s.static)
+		}
 		// A claim that is not there yet may turn out to be anything.
 		if s.pending || s.missing && s.inTemplate && nodes != nil {
 			t.PendingClaim = s.claim

@@ -29,13 +29,15 @@ type nodeIndex struct {
 	overlaps   map[[2]*nodeSet]*nodeSet
 	fits       map[string]*nodeFit
 	topologies map[string]*topology
+	// stocked holds the nodes that have a volume of each static class.
+	stocked map[string]*nodeFit
 }
 
 func newNodeIndex(nodes []Node) *nodeIndex {
 	n := &nodeIndex{
 		all:      slices.SortedFunc(slices.Values(nodes), func(a, b Node) int { return strings.Compare(a.Name, b.Name) }),
 		position: map[string]int{}, sets: map[string]*nodeSet{}, overlaps: map[[2]*nodeSet]*nodeSet{},
-		fits: map[string]*nodeFit{}, topologies: map[string]*topology{},
+		fits: map[string]*nodeFit{}, topologies: map[string]*topology{}, stocked: map[string]*nodeFit{},
 	}
 	for i := range n.all {
 		n.position[n.all[i].Name] = i

@@ -22,6 +22,8 @@ const (
 	Cordon
 	// Volume is that of the claim in Name, whose node affinity is in Items.
 	Volume
+	// NoVolume is a node's having no volume of the storage class in Name, which provisions none.
+	NoVolume
 	// Removal is a node's having been removed.
 	Removal
 	// OtherNode is a node's not being the one in Name, for which a DaemonSet made the pod.
@@ -133,7 +135,11 @@ func (c *Cluster) nodeFilters(r *Replacement) []filter {
 	}
 	filters := slices.Clone(r.fit.filters)
 	for _, volume := range r.volumes {
-		filters = append(filters, setFilter(Obstacle{Cause: Volume, Name: volume.claim, Items: volume.items}, volume.selected, len(n.all)))
+		obstacle := Obstacle{Cause: Volume, Name: volume.claim, Items: volume.items}
+		if volume.staticClass != "" {
+			obstacle = Obstacle{Cause: NoVolume, Name: volume.staticClass}
+		}
+		filters = append(filters, setFilter(obstacle, volume.selected, len(n.all)))
 	}
 	return filters
 }

@@ -26,16 +26,10 @@ type Replacement struct {
 	revision *kube.Label
 	// usable passes fit and the pod's volumes.
 	usable  *nodeSet
-	volumes []boundVolume
+	volumes []volume
 	// constraints are compiled when it first looks for a node.
 	constraints []constraint
 	compiled    bool
-}
-
-// boundVolume is a claim, and the node affinity of its volume.
-type boundVolume struct {
-	claim string
-	*nodeFit
 }
 
 // NewReplacement returns a pod's replacement, with these labels and scheduling fields.
@@ -55,36 +49,14 @@ func (c *Cluster) NewReplacement(ctx context.Context, pod *Pod, labels kube.Labe
 	r := &Replacement{podInfo: podInfo{Pod: pod, labels: labels, place: nowhere}, old: c.stored[pod], fit: c.nodes.fitOf(items), onPods: c.hardOnPods(items)}
 	r.usable = r.fit.usable
 	for _, claim := range pod.Template().Spec.Claims {
-		terms, err := c.reachOf(ctx, pod.Object.Namespace, claim)
+		volume, err := c.volumeOf(ctx, pod.Object.Namespace, claim)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", pod.Ref(), err)
-		} else if terms == nil {
-			continue
+		} else if volume.nodeFit != nil {
+			r.volumes, r.usable = append(r.volumes, volume), c.nodes.both(r.usable, volume.selected)
 		}
-		reach := make(scheduling.Items, 0, 1)
-		for _, term := range scheduling.TermsOf(terms) {
-			reach = append(reach, term.Item())
-		}
-		bound := boundVolume{claim, c.nodes.fitOf(reach)}
-		r.volumes, r.usable = append(r.volumes, bound), c.nodes.both(r.usable, bound.selected)
 	}
 	return r, nil
-}
-
-// reachOf returns where a claim's volume is, or else where its class could make one. Nil is anywhere.
-func (c *Cluster) reachOf(ctx context.Context, namespace, name string) ([]corev1.NodeSelectorTerm, error) {
-	claim, err := c.facts.Claim(ctx, namespace, name)
-	switch {
-	case claim.Volume != nil:
-		return claim.Volume.Terms, err
-	case claim.Class == "":
-		return nil, err
-	}
-	class, err := c.facts.StorageClass(ctx, claim.Class)
-	if class == nil {
-		return nil, err
-	}
-	return class.Terms, nil
 }
 
 func (c *Cluster) hardOnPods(items scheduling.Items) scheduling.Items {

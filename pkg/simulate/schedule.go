@@ -86,6 +86,6 @@ func (r *Replacement) fitsOneLike(node *Node) bool {
 		}
 	}
 	return scheduling.NodeFit(r.fit.items, &like) == 0 &&
-		!slices.ContainsFunc(r.volumes, func(volume boundVolume) bool { return scheduling.NodeFit(volume.items, &like) != 0 }) &&
+		!slices.ContainsFunc(r.volumes, func(v volume) bool { return scheduling.NodeFit(v.items, &like) != 0 }) &&
 		!slices.ContainsFunc(r.constraints, func(k constraint) bool { return k.least > 0 && like.Labels.Get(k.key) == newName })
 }

@@ -7,11 +7,11 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
@@ -29,12 +29,14 @@ type Nodes struct {
 	having  map[string]set
 	// zonal maps each key that names a zone or a region to the standard key that
 	// it repeats, or else to itself.
-	zonal   map[string]string
-	devices []string
+	zonal    map[string]string
+	synonyms merge.Synonyms
+	devices  []string
 
 	fits     memo[*fit]
 	reaches  memo[*Reach]
 	equipped memo[set]
+	stocked  memo[set]
 	domains  memo[set]
 }
 
@@ -83,6 +85,16 @@ func (n *Nodes) findZonalKeys() {
 			}
 		}
 	}
+	n.synonyms = maps.Clone(n.zonal)
+	maps.DeleteFunc(n.synonyms, func(key, standard string) bool { return key == standard })
+}
+
+// Synonyms returns the labels that repeat the zone or the region on every node that has them.
+func (n *Nodes) Synonyms() merge.Synonyms {
+	if n == nil {
+		return nil
+	}
+	return n.synonyms
 }
 
 func (n *Nodes) repeats(key, other string) bool {
@@ -117,16 +129,6 @@ func (n *Nodes) withKey(key string) set {
 		return nodes
 	}
 	return newSet(len(n.all))
-}
-
-func (n *Nodes) withDevice(device kube.Amount) set {
-	if _, known := slices.BinarySearch(n.devices, device.Resource); !known {
-		return newSet(len(n.all))
-	}
-	question := strconv.AppendInt(appendTexts(make([]byte, 0, 128), device.Resource), device.Value, 10)
-	return n.equipped.get(question, func() set {
-		return n.where(func(node *kube.Node) bool { return node.Devices.Of(device.Resource) >= device.Value })
-	})
 }
 
 // fit is scheduling.NodeFit for every node. usable have no misfit at all.

@@ -22,7 +22,7 @@ const (
 	PendingClaim
 	// SharedClaim is ReadWriteOnce, and mounted by several of the pods.
 	SharedClaim
-	// Unequipped domains lack a device that the pod asks for.
+	// Unequipped domains lack a device that the pod asks for, or a volume of its class.
 	Unequipped
 	// Unlabelled is where none of the pod's nodes has the topology key.
 	Unlabelled
@@ -37,7 +37,7 @@ const (
 // Obstacle is a cause, with what it is about.
 type Obstacle struct {
 	Cause Cause
-	// Name is that of a claim, a device or a topology key.
+	// Name is that of a claim or a topology key.
 	Name  string
 	Tie   *merge.Tie
 	Rival *merge.Entry
@@ -108,9 +108,9 @@ func (r *Room) obstacleToSpread(item *scheduling.Item, others *Neighbours) Obsta
 		return Obstacle{Cause: Unlabelled, Name: key}
 	}
 	if r.fit != nil && !r.fit.usable.empty() && !r.nodes.covers(key, counted, r.usable) {
-		for _, device := range r.Devices {
-			if !r.nodes.covers(key, counted, r.nodes.withDevice(device)) {
-				return Obstacle{Cause: Unequipped, Name: device.Resource}
+		for supply, equipped := range r.supplies {
+			if !r.nodes.covers(key, counted, equipped) {
+				return Obstacle{Cause: Unequipped, Tie: new(supply)}
 			}
 		}
 		return Obstacle{Cause: Closed, Name: key}
@@ -142,7 +142,8 @@ func (r *Room) spans(held, spread string, counted set) bool {
 
 // obstacleToRepelling looks for what may hold two of the pods in one domain.
 func (r *Room) obstacleToRepelling(item *scheduling.Item, others *Neighbours) Obstacle {
-	if tie := r.tieWithin(item.TopologyKey, r.selected(), false); tie != nil {
+	// A zone can gain a node, but a tie to one gains no other zone.
+	if tie := r.tieWithin(item.TopologyKey, r.selected(), item.TopologyKey != corev1.LabelHostname); tie != nil {
 		return Obstacle{Cause: Tied, Tie: tie}
 	}
 	if i := slices.IndexFunc(r.Ties, func(tie merge.Tie) bool { return len(tie.Nodes) == 1 }); i >= 0 {
@@ -162,7 +163,8 @@ func (r *Room) obstacleToRepelling(item *scheduling.Item, others *Neighbours) Ob
 // obstacleToJoining looks for what may keep the pod from where the others are.
 func (r *Room) obstacleToJoining(item *scheduling.Item, others *Neighbours) Obstacle {
 	key := item.TopologyKey
-	if tie := r.tieWithin(key, r.selected(), false); tie != nil {
+	// They may be on nodes that this pod does not select.
+	if tie := r.tieWithin(key, r.selected(), true); tie != nil {
 		return Obstacle{Cause: Tied, Tie: tie}
 	}
 	if r.Labelling(key) == NoneLabelled {
@@ -194,14 +196,14 @@ func (r *Room) selected() set {
 }
 
 // tieWithin returns a tie that keeps the pod out of a domain with a counted node.
-// If there is none yet, or more are wanted, any node of the cluster may come to count.
-func (r *Room) tieWithin(key string, counted set, wantsMore bool) *merge.Tie {
+// If there is none yet, or with anywhere, any node of the cluster may come to count.
+func (r *Room) tieWithin(key string, counted set, anywhere bool) *merge.Tie {
 	for i, reach := range r.Reaches {
 		switch {
 		case reach == nil:
 		case r.fit == nil, !r.nodes.covers(key, counted, reach.now.and(counted)):
 			return &r.Ties[i]
-		case (wantsMore || counted.empty()) && r.Ties[i].Kind != merge.NamedNode && !r.nodes.covers(key, r.nodes.every, reach.now):
+		case (anywhere || counted.empty()) && r.Ties[i].Kind != merge.NamedNode && !r.nodes.covers(key, r.nodes.every, reach.now):
 			return &r.Ties[i]
 		}
 	}

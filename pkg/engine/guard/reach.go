@@ -58,12 +58,7 @@ func (n *Nodes) reachOf(terms scheduling.Terms) *Reach {
 	reach := &Reach{now: newSet(len(n.all))}
 	var vacant scheduling.Terms
 	for _, t := range terms {
-		reached, local := n.namedBy(t)
-		if !local {
-			reached = slices.Collect(n.where(t.Matches).all())
-			// A driver may know a node by an ID. One node is no zone unless a key says so.
-			local = len(reached) == 1 && len(n.all) > 1 && !slices.ContainsFunc(t.Requirements, n.isZonal)
-		}
+		reached, local := n.reachedBy(t)
 		for _, i := range reached {
 			if reach.now.add(i); local {
 				reach.Nodes = append(reach.Nodes, &n.all[i])
@@ -79,6 +74,16 @@ func (n *Nodes) reachOf(terms scheduling.Terms) *Reach {
 		reach.Terms = vacant
 	}
 	return reach
+}
+
+// reachedBy returns the nodes that a term matches, and whether it will never match others.
+func (n *Nodes) reachedBy(t *scheduling.Term) (reached []int, local bool) {
+	if reached, local = n.namedBy(t); local {
+		return reached, true
+	}
+	reached = slices.Collect(n.where(t.Matches).all())
+	// A driver may know a node by an ID. One node is no zone unless a key says so.
+	return reached, len(reached) == 1 && len(n.all) > 1 && !slices.ContainsFunc(t.Requirements, n.isZonal)
 }
 
 func (n *Nodes) isZonal(r scheduling.Requirement) bool { return n.zonal[r.Key.Name] != "" }

@@ -18,6 +18,8 @@ type Limits struct {
 	Ties    []merge.Tie
 	Reaches []*Reach
 	Devices kube.Amounts
+	// StaticVolumes holds those that each unbound claim must choose from.
+	StaticVolumes []*StaticVolumes
 	// PendingClaim names one that will bind before scheduling, to any node.
 	PendingClaim string
 }
@@ -38,8 +40,8 @@ type Room struct {
 	// fit is nil if the nodes are not known. usable also passes the limits.
 	fit    *fit
 	usable set
-	// lacking is a device that no node which the pod could otherwise use has.
-	lacking string
+	// lacking is a supply that no node which the pod could otherwise use has.
+	lacking *merge.Tie
 }
 
 // RoomFor takes a pod's final node selector, tolerations and required node affinity.
@@ -54,22 +56,22 @@ func (n *Nodes) RoomFor(items scheduling.Items, limits *Limits) Room {
 			r.usable = r.usable.and(reach.now)
 		}
 	}
-	for _, device := range r.Devices {
+	for supply, equipped := range r.supplies {
 		// With no such node at all, the pod waits for one and keeps its constraints.
-		if equipped := n.withDevice(device); r.usable.meets(equipped) {
+		if r.usable.meets(equipped) {
 			r.usable = r.usable.and(equipped)
 		} else if !r.usable.empty() {
-			r.lacking = device.Resource
+			r.lacking = new(supply)
 		}
 	}
 	return r
 }
 
 // Empty reports whether the pod is known to have no node now. If a tie or a
-// device is why, it returns that too.
+// supply is why, it returns that too.
 func (r *Room) Empty() (bool, *merge.Tie) {
-	if r.lacking != "" {
-		return true, &merge.Tie{Kind: merge.Device, Name: r.lacking}
+	if r.lacking != nil {
+		return true, r.lacking
 	}
 	if r.fit == nil || !r.usable.empty() {
 		return false, nil

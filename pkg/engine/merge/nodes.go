@@ -17,6 +17,8 @@ type Conflict struct {
 	Key string
 	// Lacked is a label that Stronger needs, and Weaker's nodes do not have.
 	Lacked string
+	// Synonym is set if that is what Stronger calls the key.
+	Synonym string
 }
 
 // offer is the entries of one source, next to each other.
@@ -87,8 +89,8 @@ func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, lone *loneKeys
 		m.Conflicts = append(m.Conflicts, Conflict{Weaker: source, Stronger: source})
 	}
 	conflicts := len(m.Conflicts)
-	for _, key := range scheduling.ConflictingKeys(held, &wanted) {
-		m.giveUp(o, key, Conflict{Stronger: m.strongestOn(key)})
+	for _, key := range m.Synonyms.conflictingKeys(held, &wanted) {
+		m.giveUp(o, key, m.conflictOn(key))
 	}
 	if tier < Own && !held.None() {
 		m.giveWay(o, *held, ties)

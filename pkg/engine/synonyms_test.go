@@ -1,0 +1,60 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-k8s/berth/pkg/kube"
+	"github.com/berth-k8s/berth/pkg/kube/scheduling"
+	"github.com/berth-k8s/berth/pkg/ruleset"
+)
+
+func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
+	drivers := zonesWith(func(c *cluster) {
+		for i, node := range c.nodes {
+			c.nodes[i].Labels = node.Labels.With("disk/zone", node.Name).With("file/zone", node.Name).With("net/zone", "dmz")
+		}
+		c.runtimeClasses = map[string]scheduling.Items{"in-b": {scheduling.PairItem(kube.Label{Key: "disk/zone", Value: "b"})}}
+	})
+	const (
+		zoneA, diskA, diskB = "nodeSelector: {ZONE: a}", "nodeSelector: {disk/zone: a}", "nodeSelector: {disk/zone: b}"
+		notInA              = "{key: %s, operator: NotIn, values: [a]}"
+	)
+	dropped := func(key string) []string { return []string{"NodeConflict: " + key + " dropped: it contradicts"} }
+	var many []string
+	for i := range 20 {
+		many = append(many, fmt.Sprintf("{name: r%d, match: {}, nodeSelector: {net/zone: dmz}}", i))
+	}
+	runPodCases(t, map[string]podCase{
+		"the pod has the driver's key":  {ruleset: oneRule(zoneA), cluster: drivers, spec: diskB, want: diskB, notices: dropped(corev1.LabelTopologyZone)},
+		"the rule has the driver's key": {ruleset: oneRule(diskB), cluster: drivers, spec: zoneA, want: zoneA, notices: dropped("disk/zone")},
+		"two drivers' keys":             {ruleset: oneRule("nodeSelector: {file/zone: a}"), cluster: drivers, spec: diskB, want: diskB, notices: dropped("file/zone")},
+		"they agree":                    {ruleset: oneRule(zoneA), cluster: drivers, spec: diskA, want: "nodeSelector: {ZONE: a, disk/zone: a}"},
+		"an enforced rule wins":         {ruleset: oneRule(zoneA + ", enforce: true"), cluster: drivers, spec: diskB, want: zoneA, notices: dropped("disk/zone")},
+		"affinity": {
+			ruleset: oneRule(nodeTerms(fmt.Sprintf(notInA, "ZONE"))), cluster: drivers, spec: nodeTerms(in("disk/zone", "a")),
+			want: nodeTerms(in("disk/zone", "a")), notices: dropped(corev1.LabelTopologyZone),
+		},
+		"a node may come without the driver's key": {
+			ruleset: oneRule(zoneA), cluster: drivers, spec: nodeTerms(fmt.Sprintf(notInA, "disk/zone")),
+			want: zoneA + ", " + nodeTerms(fmt.Sprintf(notInA, "disk/zone")), notices: []string{"NoUsableNode: "},
+		},
+		"a key that only sounds like a zone": {
+			ruleset: oneRule(zoneA), cluster: drivers, spec: "nodeSelector: {net/zone: dmz}", want: "nodeSelector: {ZONE: a, net/zone: dmz}",
+		},
+		"a RuntimeClass": {
+			ruleset: oneRule(zoneA), cluster: drivers, spec: "runtimeClassName: in-b, " + diskB, want: diskB, notices: []string{"TieConflict: RuntimeClass in-b"},
+		},
+		"two rules among many": {
+			ruleset: "rules: [{name: weak, match: {}, " + zoneA + "}, " + strings.Join(many, ", ") + ", {name: strong, match: {}, " + diskB + "}]", cluster: drivers,
+			want: "nodeSelector: {disk/zone: b, net/zone: dmz}", notices: []string{"NodeConflict: it contradicts rule/strong"},
+		},
+	})
+
+	decision, _ := admit(t, compile(t, oneRule(zoneA)), drivers, "", (&podCase{spec: diskB}).pod(t))
+	assert.Equal(t, ruleset.FieldNodeSelector, decision.Overrulings()[0].By)
+}
