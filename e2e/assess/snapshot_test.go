@@ -48,6 +48,7 @@ spec:
           readinessProbe: {httpGet: {port: 80, httpHeaders: [{name: Authorization, value: hunter2}]}}
       volumes:
         - {name: scratch, emptyDir: {}}
+        - {name: agent, hostPath: {path: /run/hunter2, type: Socket}}
         - {name: keys, secret: {secretName: hunter2}}
         - {name: inline, csi: {driver: example.invalid, volumeAttributes: {password: hunter2}}}
 ---
@@ -144,7 +145,7 @@ func TestASnapshotHoldsNoSecretAndGivesTheSameAnswers(t *testing.T) {
 
 	whole, text := s.snapshot("--cozystack")
 	assert.NotContains(t, text, "hunter2")
-	for _, kept := range []string{"example.invalid/web", `"emptyDir":{}`, "karpenter.sh/do-not-disrupt", `"kind":"PodDisruptionBudget"`} {
+	for _, kept := range []string{"example.invalid/web", `"emptyDir":{}`, `"type":"Socket"`, "karpenter.sh/do-not-disrupt", `"kind":"PodDisruptionBudget"`} {
 		assert.Contains(t, text, kept)
 	}
 	narrow, _ := s.snapshot("--cozystack", "-n", "vault")
@@ -297,4 +298,38 @@ func (s *stage) empty(namespace string) {
 	require.NoError(s, apps.Deployments(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	require.NoError(s, apps.StatefulSets(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	require.NoError(s, cluster.Client.CoreV1().Namespaces().Delete(ctx, namespace, metav1.DeleteOptions{}))
+}
+
+// Classes have no namespace, yet bear on the pods of each.
+func TestAReportOnOneNamespaceSeesTheClasses(t *testing.T) {
+	const namespace = "sandboxed"
+	nodes := controlplane.Pool{Name: "classes", Zones: []string{"a", "b"}}.Nodes()
+	s := newStage(t, nodes...)
+	s.namespace(namespace)
+	t.Cleanup(func() { s.empty(namespace) })
+	s.setRules(rulesetOf("{name: zone, match: {namespaces: sandboxed}, nodeSelector: {topology.kubernetes.io/zone: a}}"))
+	s.apply(namespace, `
+apiVersion: node.k8s.io/v1
+kind: RuntimeClass
+metadata: {name: in-b}
+handler: runsc
+scheduling: {nodeSelector: {topology.kubernetes.io/zone: b}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 0
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {runtimeClassName: in-b, containers: [{name: main, image: example.invalid/app}]}`)
+	file := filepath.Join(t.TempDir(), "snapshot.json")
+	require.NoError(t, os.WriteFile(file, []byte(s.run("", "snapshot", "-n", namespace).Stdout), 0o600))
+	proposed := rulesetOf("{name: zone, match: {namespaces: sandboxed}, nodeSelector: {topology.kubernetes.io/zone: c}}")
+	for _, source := range [][]string{nil, {"--snapshot", file}} {
+		assert.Contains(t, s.run("", append([]string{"explain", "-n", namespace, "deployment/web"}, source...)...).Stdout, "tied to RuntimeClass in-b")
+		got := s.run(proposed, append([]string{"plan", "-n", namespace, "--rules", "-"}, source...)...)
+		assert.Zero(t, got.Code, "the rule gives way, and strands nothing: %s", got)
+	}
 }

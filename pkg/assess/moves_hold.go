@@ -111,7 +111,7 @@ var holdTexts = map[HoldReason]string{
 	Marked:         "its annotation %s asks that it be left alone",
 	LoneReplica:    "it is the only replica; --allow-downtime moves it",
 	NeededForVote:  "its peers have no majority without it; --allow-downtime moves it",
-	HasEmptyDir:    "what it keeps in an emptyDir or an ephemeral volume would be lost; --delete-emptydir-data moves it",
+	HasEmptyDir:    "what it keeps in an emptyDir, a hostPath or an ephemeral volume would be lost; --delete-emptydir-data moves it",
 	BudgetSpent:    "disruption budget %s allows no eviction",
 	TwoBudgets:     "Kubernetes evicts no pod under two disruption budgets, and it has %s",
 	MovedAlready:   "this run has moved it once already",
@@ -178,7 +178,7 @@ func (m *mover) disruptionHold(move *Move) Hold {
 		return Hold{Reason: LoneReplica}
 	case move.today.app.Votes() && !isMajority(replicas-1, replicas) && !m.options.AllowDowntime:
 		return Hold{Reason: NeededForVote}
-	case pod.HasEmptyDir && !m.options.DeleteEmptyDirData:
+	case pod.HasLocalData && !m.options.DeleteEmptyDirData:
 		return Hold{Reason: HasEmptyDir}
 	default:
 		return firstHold(readiness, m.budgetHold(pod))

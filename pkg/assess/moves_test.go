@@ -89,6 +89,11 @@ func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 		big         = "containers: [{resources: {requests: {cpu: 40}}}]"
 		ownSpread   = "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]"
 	)
+	hostPath := func(kind corev1.HostPathType) func(*world, []*corev1.Pod) {
+		return each(func(pod *corev1.Pod) {
+			pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Type: &kind}}}}
+		})
+	}
 	emptyDir := func(medium corev1.StorageMedium) func(*world, []*corev1.Pod) {
 		return each(func(pod *corev1.Pod) {
 			pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}}}
@@ -135,6 +140,8 @@ func TestWhatMovesAndWhatIsLeft(t *testing.T) {
 		"a lone replica":       {is: toB, on: "a1", want: "loneReplica[x-0]"},
 		"downtime allowed":     {is: toB, on: "a1", options: MoveOptions{AllowDowntime: true}, want: "x-0"},
 		"an emptyDir":          {is: toB, on: "a1 b1", change: emptyDir(""), want: "emptyDir[x-0]"},
+		"a hostPath":           {is: toB, on: "a1 b1", change: hostPath(corev1.HostPathUnset), want: "emptyDir[x-0]"},
+		"a node's socket":      {is: toB, on: "a1 b1", change: hostPath(corev1.HostPathSocket), want: "x-0"},
 		"an emptyDir, allowed": {is: toB, on: "a1 b1", change: emptyDir(""), options: MoveOptions{DeleteEmptyDirData: true}, want: "x-0"},
 		"an ephemeral volume": {is: toB, on: "a1 b1", want: "emptyDir[x-0]", change: each(func(pod *corev1.Pod) {
 			pod.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}

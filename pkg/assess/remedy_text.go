@@ -111,8 +111,8 @@ func (r Remedy) losses() (lines []string) {
 	if r.Disruption.Mark != "" {
 		lines = append(lines, "Its annotation "+r.Disruption.Mark+" asks that it be left alone, so ask its owner first.")
 	}
-	if r.Disruption.HasEmptyDir {
-		lines = append(lines, "What it keeps in an emptyDir or an ephemeral volume would be lost.")
+	if r.Disruption.HasLocalData {
+		lines = append(lines, "What it keeps in an emptyDir, a hostPath or an ephemeral volume would be lost.")
 	}
 	return lines
 }

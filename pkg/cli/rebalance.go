@@ -55,7 +55,7 @@ It exits with 1 while anything is left to move or to mend.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&o.execute, "execute", false, "evict the pods")
 	flags.BoolVar(&o.AllowDowntime, "allow-downtime", false, "also move a lone replica, and a member that a majority needs")
-	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also move a pod that has an emptyDir or an ephemeral volume, whose data is lost")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "also move a pod that has an emptyDir, a hostPath or an ephemeral volume, whose data is lost")
 	flags.DurationVar(&o.Timeout, "timeout", 10*time.Minute, "how long each replacement has to become ready")
 	flags.DurationVar(&o.PendingTimeout, "pending-timeout", 30*time.Second, "how long a replacement may be unschedulable; under --capacity=elastic the default is --timeout")
 	o.capacity = addCapacityFlag(cmd)

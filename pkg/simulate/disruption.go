@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // Disruption is what bears on evicting a pod.
@@ -16,18 +17,28 @@ type Disruption struct {
 	Mark string
 	// RunsOnce is set if it works towards an end, as a Job's pod does.
 	RunsOnce bool
-	// HasEmptyDir is set if it has one on disk, or an ephemeral volume, whose claim goes with the pod.
-	// Memory is no place for data that must last.
-	HasEmptyDir bool
+	// HasLocalData is set if it has a volume whose files its replacement would lack.
+	HasLocalData bool
 }
 
 func disruptionOf(pod *corev1.Pod) Disruption {
 	return Disruption{
 		UID: pod.UID, Created: pod.CreationTimestamp.Unix(), Mark: markOf(pod.Annotations),
-		RunsOnce: pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
-		HasEmptyDir: slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.Ephemeral != nil || v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault
-		}),
+		RunsOnce:     pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+		HasLocalData: slices.ContainsFunc(pod.Spec.Volumes, holdsLocalData),
+	}
+}
+
+func holdsLocalData(v corev1.Volume) bool {
+	switch {
+	case v.EmptyDir != nil:
+		// Memory is no place for data that must last.
+		return v.EmptyDir.Medium == corev1.StorageMediumDefault
+	case v.HostPath != nil:
+		// A file, a socket or a character device is the node's own, and the next node has its like.
+		return !slices.Contains([]corev1.HostPathType{corev1.HostPathFile, corev1.HostPathSocket, corev1.HostPathCharDev}, ptr.Deref(v.HostPath.Type, ""))
+	default:
+		return v.Ephemeral != nil
 	}
 }
 

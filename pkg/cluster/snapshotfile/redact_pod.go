@@ -63,7 +63,7 @@ func storage(from []corev1.Volume) (volumes []corev1.Volume) {
 		v := &from[i]
 		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, EmptyDir: v.EmptyDir}
 		if v.HostPath != nil {
-			source.HostPath = &corev1.HostPathVolumeSource{}
+			source.HostPath = &corev1.HostPathVolumeSource{Type: v.HostPath.Type}
 		}
 		if v.Ephemeral != nil && v.Ephemeral.VolumeClaimTemplate != nil {
 			source.Ephemeral = &corev1.EphemeralVolumeSource{
