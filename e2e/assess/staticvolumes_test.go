@@ -77,11 +77,11 @@ func TestAClassThatProvisionsNothingHasVolumesOnSomeNodesOnly(t *testing.T) {
 	reason, err := cluster.WaitUnschedulable(t.Context(), namespace, "far-0")
 	require.NoError(t, err)
 	require.Contains(t, reason, "didn't find available persistent volumes")
-	const cause = "storage class static: has no volume there, and provisions none"
+	const cause = "storage class static: has no suitable volume there, and provisions none"
 	assert.Contains(t, s.audit(namespace, 1), cause)
 	explained := s.run("", "explain", "-n", namespace, "pod/far-0").Stdout
 	assert.Contains(t, explained, cause)
-	assert.Contains(t, explained, "in reach of storage class static")
+	assert.Contains(t, explained, "in reach of a volume of storage class static")
 
 	// Volumes that are in use count too: a pod that finds them all taken only waits for room.
 	s.apply(namespace, staticVolume("c1", nodes[2].Name))

@@ -184,3 +184,16 @@ func TestAVolumeSoftensATermOnZonesThoughItReachesTheWholePool(t *testing.T) {
 		})
 	}
 }
+
+func TestAZoneGivesWayToAClaimThatBindsAfterAdmission(t *testing.T) {
+	s := newScenario(t)
+	s.addPools(pool{Name: "any", Zones: threeZones})
+	s.apply("apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {name: $NS}\nprovisioner: example.com/slow\nvolumeBindingMode: Immediate")
+	s.setRule("nodeSelector: {" + zoneKey + ": a}")
+	for name, test := range map[string]struct{ term, want string }{"zonal": {in(standin.ZoneKey, "b"), "b"}, "network": {"", "a"}} {
+		s.create(newClaim(name, s.ns))
+		s.createPod(s.podWith(name, name, mounts(name)))
+		s.provision(volume{name: name, class: s.ns, term: test.term})
+		assert.Equal(t, test.want, s.on(zoneKey, s.bound("app="+name, 1)...), name)
+	}
+}

@@ -38,7 +38,7 @@ func obstacleValue(o *simulate.Obstacle) Value {
 	case simulate.Volume:
 		return Value{"volume of claim " + o.Name, joinTexts(o.Items, itemText, ", or ")}
 	case simulate.NoVolume:
-		return Value{"storage class " + o.Name, "has no volume there, and provisions none"}
+		return Value{"storage class " + o.Name, "has no suitable volume there, and provisions none"}
 	case simulate.Removal:
 		return Value{"nodes", "lost"}
 	case simulate.OtherNode:

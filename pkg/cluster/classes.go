@@ -70,7 +70,7 @@ func (f *Facts) StorageClass(ctx context.Context, name string) (*engine.StorageC
 	switch {
 	case row != nil && row.static:
 		class := row.StorageClass
-		class.Static, err = f.staticVolumesOf(ctx, class.Name)
+		class.Static, err = f.volumeIndex.ofClass(ctx, class.Name)
 		return &class, err
 	case row != nil:
 		return &row.StorageClass, nil

@@ -49,14 +49,14 @@ type Facts struct {
 	// live is nil in a snapshot.
 	live *liveReader
 
-	namespaces *table[namespaceRow]
-	workloads  map[*kube.Kind]*table[workloadRow]
-	claims     *table[claimRow]
-	volumes    *table[volumeRow]
-	nodeRows   *table[kube.Node]
-	nodes      atomic.Pointer[guard.Nodes]
+	namespaces  *table[namespaceRow]
+	workloads   map[*kube.Kind]*table[workloadRow]
+	claims      *table[claimRow]
+	volumes     *table[volumeRow]
+	volumeIndex *volumeIndex
+	nodeRows    *table[kube.Node]
+	nodes       atomic.Pointer[guard.Nodes]
 
-	staticVolumes  staticVolumes
 	storageClasses *custom[*table[storageClassRow]]
 	runtimeClasses *custom[*table[scheduling.Items]]
 	rollouts       *custom[*table[workloadRow]]
@@ -81,7 +81,7 @@ func newFacts(client *Client, mode Mode, live *liveReader) *Facts {
 		applications:   map[schema.GroupResource]*custom[*table[engine.Settings]]{},
 		releases:       &custom[*releaseTable]{resource: releaseResource, open: client.newReleaseTable},
 	}
-	f.volumes.onSettled = func() { f.staticVolumes.changes.Add(1) }
+	f.volumeIndex = newVolumeIndex(f.volumes)
 	for i := range kube.Kinds {
 		// Berth has no right to read the other kinds in the core group.
 		if kind := &kube.Kinds[i]; !kind.Custom && kind.Resource.Group != corev1.GroupName {

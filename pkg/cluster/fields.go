@@ -9,8 +9,8 @@ const managedFieldsField = 17
 
 var (
 	unmanagedMetadata = protoFields{otherFields: nil, managedFieldsField: omitted}
-	// storageFields serve a claim or a volume.
-	storageFields = protoFields{metadataField: unmanagedMetadata, specField: nil}
+	// storageFields serve a claim or a volume. Of the status they keep the phase.
+	storageFields = protoFields{metadataField: unmanagedMetadata, specField: nil, statusField: {1: nil}}
 	// containerFields are what a snapshot reads of a container: name, image, ports, resources and restartPolicy.
 	containerFields = protoFields{1: nil, 2: nil, 6: nil, 8: nil, 24: nil}
 

@@ -7,30 +7,55 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	volumehelpers "k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
 
 	"github.com/berth-k8s/berth/pkg/engine"
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 )
 
 type claimRow struct {
-	// volume is empty until the claim is bound.
-	volume, class string
-	oneNode       bool
+	// volume is empty until the claim is bound, and uid from then on.
+	volume, uid, class string
+	oneNode            bool
+	request            guard.Storage
 }
 
 func slimClaim(claim *corev1.PersistentVolumeClaim) *claimRow {
-	return &claimRow{
+	row := &claimRow{
 		volume: claim.Spec.VolumeName, class: volumehelpers.GetPersistentVolumeClaimClass(claim),
 		oneNode: slices.Equal(claim.Spec.AccessModes, []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}),
+		request: storageOf(claim.Spec.Resources.Requests, claim.Spec.VolumeMode),
 	}
+	if row.volume == "" {
+		row.uid = string(claim.UID)
+	}
+	return row
+}
+
+func storageOf(resources corev1.ResourceList, mode *corev1.PersistentVolumeMode) guard.Storage {
+	return guard.Storage{Bytes: resources.Storage().Value(), Block: ptr.Deref(mode, "") == corev1.PersistentVolumeBlock}
 }
 
 type volumeRow struct {
 	engine.Volume
 	class string
+	offer guard.Storage
+	// claim is the one that it is bound to or reserved for. A reservation has no UID.
+	claim    key
+	claimUID string
+	// spent is set if no claim can take it before an admin has cleared it.
+	spent bool
 }
 
 func slimVolume(volume *corev1.PersistentVolume) *volumeRow {
-	row := &volumeRow{engine.Volume{Name: volume.Name}, volumehelpers.GetPersistentVolumeClass(volume)}
+	row := &volumeRow{
+		Volume: engine.Volume{Name: volume.Name}, class: volumehelpers.GetPersistentVolumeClass(volume),
+		offer: storageOf(volume.Spec.Capacity, volume.Spec.VolumeMode),
+		spent: volume.Status.Phase == corev1.VolumeReleased || volume.Status.Phase == corev1.VolumeFailed,
+	}
+	if ref := volume.Spec.ClaimRef; ref != nil {
+		row.claim, row.claimUID = key{ref.Namespace, ref.Name}, string(ref.UID)
+	}
 	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
 		row.Terms = affinity.Required.NodeSelectorTerms
 	} else {
@@ -66,9 +91,10 @@ func (f *Facts) Claim(ctx context.Context, namespace, name string) (engine.Claim
 	if row == nil {
 		return engine.Claim{}, err
 	}
-	claim := engine.Claim{Exists: true, Class: row.class, OneNode: row.oneNode}
+	claim := engine.Claim{Exists: true, Class: row.class, OneNode: row.oneNode, Request: row.request}
 	if row.volume == "" {
-		return claim, nil
+		claim.Volume, err = f.volumeIndex.reservedFor(ctx, key{namespace, name}, row.uid)
+		return claim, err
 	}
 	// A claim that names a volume waits for that one, whatever its class.
 	volume, err := f.volumes.findNamed(ctx, f.live, row.volume)

@@ -21,7 +21,8 @@ func (r *resolver) keepOwnDomains() {
 			most := room.MaxDomains(e.TopologyKey)
 			return most > 0 && most < domainsNeeded(&e.Item)
 		}
-		r.merge.GiveUpWhere(scheduling.NodeKey{Name: e.TopologyKey}, r.ownPosition, func(offered scheduling.Items) bool {
+		names := func(key string) bool { return r.nodes.SameDomains(key, e.TopologyKey) }
+		r.merge.GiveUpWhere(e.TopologyKey, r.ownPosition, names, func(offered scheduling.Items) bool {
 			return tooFew(offered) && !tooFew(r.own) && e.Selects(r.pod.Labels)
 		})
 	}
@@ -40,6 +41,21 @@ func (r *resolver) keepOwnTopologyKeys() {
 		r.merge.GiveUpForLabel(e.TopologyKey, r.ownPosition, func(offered scheduling.Items) bool {
 			return r.nodes.AllLack(offered, e.TopologyKey) && !r.nodes.AllLack(r.own, e.TopologyKey)
 		})
+	}
+}
+
+// warnOfOwnSpreads finds a hard spread of the pod's that only with the sources' constraints counts a domain
+// which it cannot use. Nothing gives way, since a node that is added there, or elsewhere, lets it go on.
+func (r *resolver) warnOfOwnSpreads(s *sources) {
+	for i := range r.merge.Entries {
+		e := &r.merge.Entries[i]
+		if e.Tier != merge.Own || !e.Live() || !e.Hard || e.Counting.HonoursTaints || e.Counting.NoPod || r.room.ObstacleTo(&e.Item, &guard.Neighbours{}).Cause != guard.Closed {
+			continue
+		}
+		if alone := r.nodes.RoomFor(r.own, &r.ties.Limits); alone.ObstacleTo(&e.Item, &guard.Neighbours{}).Cause == guard.NoCause {
+			r.notices.addGuard(UnusableDomain, "%s: the pod's own spread over %s now counts nodes that it cannot use; give it nodeTaintsPolicy: Honor",
+				printable(s.applied()), printable(e.TopologyKey))
+		}
 	}
 }
 

@@ -89,3 +89,26 @@ func TestASpreadThatThePodOverridesIsNotSoftened(t *testing.T) {
 		"a constraint": {ruleset: oneRule("topologySpreadConstraints: [{topologyKey: ZONE, HARD}]"), cluster: tied, spec: claim + ", " + own, want: want},
 	})
 }
+
+func TestReplaceAndThePodsOwnConstraints(t *testing.T) {
+	c := zonesWith(func(c *cluster) {
+		c.nodes[2].Taints = []corev1.Taint{{Key: "spot", Effect: corev1.TaintEffectNoSchedule}}
+	})
+	const (
+		tolerant = "tolerations: [{key: spot, operator: Exists}]"
+		onSpot   = "nodeSelector: {ZONE: c}, " + tolerant
+		spread   = "topologySpreadConstraints: [{topologyKey: HOST, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, WEB_PEERS}]"
+	)
+	runPodCases(t, map[string]podCase{
+		"a rule that loses its selector leaves the toleration": {
+			ruleset: oneRule("nodeSelector: {ZONE: a}, replace: [tolerations]"), cluster: c, spec: onSpot, want: onSpot, notices: []string{"TieKept: own choice of nodes"},
+		},
+		"one that replaces the selector too does not": {
+			ruleset: oneRule("nodeSelector: {ZONE: a}, replace: [nodeSelector, tolerations]"), cluster: c, spec: onSpot, want: "nodeSelector: {ZONE: a}",
+		},
+		"a spread comes to count a tainted node": {
+			ruleset: oneRule("replace: [tolerations]"), cluster: c, spec: tolerant + ", " + spread, want: spread, notices: []string{"UnusableDomain: nodeTaintsPolicy: Honor"},
+		},
+		"it counted that node before": {ruleset: oneRule("replace: [tolerations]"), cluster: c, spec: spread, want: spread},
+	})
+}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/engine/merge"
 	"github.com/berth-k8s/berth/pkg/engine/preset"
@@ -81,6 +83,14 @@ func (r *resolution) placeInShare(pod *pod, s *sources, combine func(*Notices) e
 	if err := try(due); err != nil {
 		return err
 	}
+	if why := r.inseparable(pod); why != "" && due != 0 {
+		if err := try(0); err != nil {
+			return err
+		}
+		if due = 0; r.tieAgainst(s.poolSource) == nil {
+			notices.addGuard(ShareTied, "%s: every replica takes pool %s: %s", sp.Source, sp.Pool, why)
+		}
+	}
 	tie := r.tieAgainst(s.poolSource)
 	if tie == nil {
 		return nil
@@ -98,10 +108,23 @@ func (r *resolution) placeInShare(pod *pod, s *sources, combine func(*Notices) e
 	return try(due)
 }
 
+// inseparable says why all the replicas must be on one node, and so in one pool, if they must.
+func (r *resolution) inseparable(pod *pod) string {
+	if r.ties.sharedClaim != "" {
+		return "they share ReadWriteOnce claim " + printable(r.ties.sharedClaim)
+	}
+	for i := range r.merge.Entries {
+		if e := &r.merge.Entries[i]; e.List == scheduling.PodRequired && e.Live() && e.TopologyKey == corev1.LabelHostname && e.Selects(pod.Labels) {
+			return "they require each other's node"
+		}
+	}
+	return ""
+}
+
 // tieAgainst returns the volume or the named node that a source's constraints on nodes are at odds with.
 func (r *resolution) tieAgainst(source int) *merge.Tie {
 	holds := func(tie *merge.Tie) bool {
-		return tie != nil && (tie.Kind == merge.Volume || tie.Kind == merge.NamedNode)
+		return tie != nil && (tie.Kind == merge.Volume || tie.Kind == merge.StaticVolume || tie.Kind == merge.NamedNode)
 	}
 	for _, c := range r.merge.Conflicts {
 		if c.Weaker == source && holds(c.Tie) {

@@ -126,8 +126,8 @@ func (p *Policy) addSpec(ctx context.Context, b keyText, facts Facts, object *ku
 	}
 	err = eachStorage(ctx, facts, object, func(s storage) {
 		b = append(b.add("claim"), byte(s.tie.Kind))
-		if s.static != nil {
-			b = b.add("static", s.static.Class)
+		if s.static.StaticVolumes != nil {
+			b = s.static.AppendKey(b.add("static"))
 		}
 		for _, flag := range []bool{s.missing, s.pending, s.inTemplate, s.once} {
 			b = strconv.AppendBool(b, flag)

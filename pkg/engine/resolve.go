@@ -101,6 +101,7 @@ func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sour
 	w.resolveNodes()
 	t.resolve()
 	w.reportConflicts()
+	w.warnOfOwnSpreads(s)
 	if !s.fenced() || !w.reportFence() {
 		w.checkUsableNode(s)
 	}
@@ -135,6 +136,7 @@ func (r *resolver) resolveNodes() {
 	r.markDefaultDelays()
 	r.keepOwnDomains()
 	r.keepOwnTopologyKeys()
+	r.awaitVolume()
 	r.merge.ResolveNodes(r.ties.Ties)
 	r.findRoom()
 	if r.openWayToTie() {
@@ -159,6 +161,8 @@ func (r *resolver) reportConflicts() {
 		switch {
 		case c.Tie != nil && c.Tie.Kind == merge.Volume:
 			r.notices.addGuard(VolumeConflict, "%s: node constraint on %s skipped: no such node can reach %s", weaker, key, tieText(c.Tie))
+		case c.Tie != nil && c.Tie.Kind == merge.UnboundClaim:
+			r.notices.addGuard(PendingClaim, "%s: node constraint on %s softened: %s will bind before the pod is scheduled", weaker, key, tieText(c.Tie))
 		case c.Tie != nil:
 			r.notices.addGuard(TieConflict, "%s: node constraint on %s skipped: the pod is tied to %s", weaker, key, tieText(c.Tie))
 		case c.Lacked != "":

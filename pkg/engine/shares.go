@@ -66,7 +66,11 @@ func preferring(pool scheduling.Items) scheduling.Items {
 	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
 		{Key: pool[0].Pair.Key, Operator: corev1.NodeSelectorOpIn, Values: []string{pool[0].Pair.Value}},
 	}}
-	return append(pool[1:len(pool):len(pool)], scheduling.ItemOf(scheduling.NodePreferred, corev1.PreferredSchedulingTerm{Weight: preferredWeight, Preference: term}))
+	return append(pool[1:len(pool):len(pool)], preferredItem(term))
+}
+
+func preferredItem(term corev1.NodeSelectorTerm) scheduling.Item {
+	return scheduling.ItemOf(scheduling.NodePreferred, corev1.PreferredSchedulingTerm{Weight: preferredWeight, Preference: term})
 }
 
 // splitOf returns nil if the namespace can use none of a placement's shares.

@@ -252,3 +252,20 @@ func TestAKeyTellsSlotsApart(t *testing.T) {
 	}
 	assert.Len(t, keys, len(inputs)*len(pods))
 }
+
+func TestReplicasThatMustShareANodeShareAPool(t *testing.T) {
+	const together = "affinity: {podAffinity: {REQUIRED: [{topologyKey: HOST, labelSelector: {matchLabels: {tier: web}}}]}}"
+	rules := sharePools + "rules: [{name: a, " + halves + "}]"
+	withShared := func(oneNode bool) cluster {
+		return cluster{claims: map[string]engine.Claim{"data": {Exists: true, Volume: &engine.Volume{Name: "pv-1"}, OneNode: oneNode}}}
+	}
+	runPodCases(t, map[string]podCase{
+		"a ReadWriteOnce claim": {
+			ruleset: rules, cluster: withShared(true), metadata: ofStatefulSet("1"), spec: claim, want: "nodeSelector: {cap: od}", notices: []string{"ShareTied: share ReadWriteOnce claim data"},
+		},
+		"a ReadWriteMany claim": {ruleset: rules, cluster: withShared(false), metadata: ofStatefulSet("1"), spec: claim, want: spotShare},
+		"affinity to each other": {
+			ruleset: rules, metadata: ofStatefulSet("1"), spec: together, want: "nodeSelector: {cap: od}, " + together, notices: []string{"ShareTied: each other's node"},
+		},
+	})
+}

@@ -15,12 +15,13 @@ import (
 // Claim is a PersistentVolumeClaim. The zero Claim is one that does not exist.
 type Claim struct {
 	Exists bool
-	// Volume is nil until the claim is bound.
+	// Volume is nil until the claim is bound, or one is reserved for it.
 	Volume *Volume
 	// Class is empty if it has none.
 	Class string
 	// OneNode is set if it is ReadWriteOnce: pods can share it only on one node.
 	OneNode bool
+	Request guard.Storage
 }
 
 // Volume is a PersistentVolume.
@@ -37,7 +38,7 @@ type StorageClass struct {
 	WaitsForPod bool
 	// Terms is its allowedTopologies, or nil.
 	Terms []corev1.NodeSelectorTerm
-	// Static is set if it provisions nothing, and has volumes for some nodes only.
+	// Static is set if it provisions nothing.
 	Static *guard.StaticVolumes
 }
 
@@ -47,8 +48,8 @@ type storage struct {
 	// terms is nil unless the tie leads to some nodes only.
 	tie   merge.Tie
 	terms []corev1.NodeSelectorTerm
-	// static is set if the claim must take one of these.
-	static *guard.StaticVolumes
+	// static has no volumes unless the claim must take one of them.
+	static guard.StaticClaim
 	// pending is set if it will bind before the pod is scheduled, wherever that is.
 	missing, pending bool
 	// inTemplate is set if all the pods of a built-in workload mount it, and once if that takes one node.
@@ -64,7 +65,7 @@ func eachStorage(ctx context.Context, facts Facts, object *kube.Object, visit fu
 	claims, ephemeral := pod.Spec.Claims, pod.Spec.EphemeralClasses
 	for _, name := range claims[:min(len(claims), maxClaims)] {
 		claim, err := facts.Claim(ctx, object.Namespace, name)
-		s := storage{claim: name, missing: !claim.Exists, inTemplate: inTemplate(object, name), once: claim.OneNode}
+		s := storage{claim: name, missing: !claim.Exists, inTemplate: inTemplate(object, name), once: claim.OneNode, static: guard.StaticClaim{Storage: claim.Request}}
 		switch {
 		case claim.Volume != nil:
 			s.tie, s.terms = merge.Tie{Kind: merge.Volume, Name: claim.Volume.Name}, claim.Volume.Terms
@@ -96,7 +97,7 @@ func (s *storage) provision(ctx context.Context, facts Facts, name string, claim
 		return err
 	}
 	s.pending, s.tie, s.terms = !class.WaitsForPod, merge.Tie{Kind: merge.StorageClass, Name: class.Name}, class.Terms
-	s.static = class.Static
+	s.static.StaticVolumes = class.Static
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/pkg/engine"
 	"github.com/berth-k8s/berth/pkg/kube"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 	"github.com/berth-k8s/berth/pkg/ruleset"
@@ -23,6 +24,7 @@ func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
 	const (
 		zoneA, diskA, diskB = "nodeSelector: {ZONE: a}", "nodeSelector: {disk/zone: a}", "nodeSelector: {disk/zone: b}"
 		notInA              = "{key: %s, operator: NotIn, values: [a]}"
+		apart               = "affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS}]}}"
 	)
 	dropped := func(key string) []string { return []string{"NodeConflict: " + key + " dropped: it contradicts"} }
 	var many []string
@@ -39,9 +41,13 @@ func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
 			ruleset: oneRule(nodeTerms(fmt.Sprintf(notInA, "ZONE"))), cluster: drivers, spec: nodeTerms(in("disk/zone", "a")),
 			want: nodeTerms(in("disk/zone", "a")), notices: dropped(corev1.LabelTopologyZone),
 		},
-		"a node may come without the driver's key": {
+		"the pod rules the zone out by the driver's key": {
 			ruleset: oneRule(zoneA), cluster: drivers, spec: nodeTerms(fmt.Sprintf(notInA, "disk/zone")),
-			want: zoneA + ", " + nodeTerms(fmt.Sprintf(notInA, "disk/zone")), notices: []string{"NoUsableNode: "},
+			want: nodeTerms(fmt.Sprintf(notInA, "disk/zone")), notices: dropped(corev1.LabelTopologyZone),
+		},
+		"pods that are one to a zone": {ruleset: oneRule(diskA), cluster: drivers, spec: apart, want: apart, notices: dropped("disk/zone")},
+		"the same, against a zone's ID": {
+			ruleset: oneRule("nodeSelector: {cloud/zone-id: az1}"), cluster: drivers, spec: apart, want: apart, notices: dropped("cloud/zone-id"),
 		},
 		"a key that only sounds like a zone": {
 			ruleset: oneRule(zoneA), cluster: drivers, spec: "nodeSelector: {net/zone: dmz}", want: "nodeSelector: {ZONE: a, net/zone: dmz}",
@@ -57,4 +63,17 @@ func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
 
 	decision, _ := admit(t, compile(t, oneRule(zoneA)), drivers, "", (&podCase{spec: diskB}).pod(t))
 	assert.Equal(t, ruleset.FieldNodeSelector, decision.Overrulings()[0].By)
+}
+
+func TestAGatedPodKeepsNoSynonymAgainstItsShares(t *testing.T) {
+	drivers := zonesWith(func(c *cluster) {
+		for i, node := range c.nodes {
+			c.nodes[i].Labels = node.Labels.With("disk/zone", node.Name)
+		}
+	})
+	policy := compile(t, `pools: [{name: a, nodeLabel: ZONE=a}, {name: b, nodeLabel: ZONE=b}],
+		rules: [{name: weak, nodeSelector: {disk/zone: a}}, {name: split, shares: [{pool: a, weight: 1}, {pool: b, weight: 1}]}]`)
+	pod, _ := admitUnder(t, engine.Led, policy, drivers, (&podCase{metadata: ofReplicaSet}).pod(t))
+	assert.NotEmpty(t, pod.Spec.SchedulingGates)
+	assert.Empty(t, pod.Spec.NodeSelector)
 }

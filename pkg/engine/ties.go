@@ -22,6 +22,8 @@ type ties struct {
 	runtime, namespace scheduling.Items
 	// sharedClaim names a ReadWriteOnce claim that all its workload's pods mount.
 	sharedClaim string
+	// bindingClaim names one that exists, and will bind before the pod is scheduled.
+	bindingClaim string
 }
 
 func (t *ties) emptied() ties {
@@ -60,12 +62,15 @@ func (t *ties) read(ctx context.Context, facts Facts, pod *pod, own scheduling.I
 		if s.terms != nil {
 			t.Add(s.tie, nodes.ReachOf(s.terms))
 		}
-		if s.static != nil {
-			t.StaticVolumes = append(t.StaticVolumes, s.static)
+		if s.static.StaticVolumes != nil {
+			t.StaticClaims = append(t.StaticClaims, s.static)
 		}
 		// A claim that is not there yet may turn out to be anything.
 		if s.pending || s.missing && s.inTemplate && nodes != nil {
 			t.PendingClaim = s.claim
+		}
+		if s.pending {
+			t.bindingClaim = s.claim
 		}
 		if s.once && s.inTemplate {
 			t.sharedClaim = s.claim
@@ -102,6 +107,18 @@ func (r *resolver) addNamedNode() (one bool) {
 		r.ties.Add(merge.Tie{Kind: merge.NamedNode, Name: strings.Join(names, ", ")}, r.nodes.ReachOf(terms))
 	}
 	return one
+}
+
+// awaitVolume turns the sources' zones and regions into preferences while a claim may yet bind in any.
+// If its volume is zonal, that decides the zone anyway. If it is not, the scheduler heeds the preference.
+func (r *resolver) awaitVolume() {
+	if r.ties.bindingClaim == "" {
+		return
+	}
+	source, asked := r.merge.GiveUpAll(r.ownPosition, &merge.Tie{Kind: merge.UnboundClaim, Name: r.ties.bindingClaim}, r.nodes.IsZonal)
+	for _, term := range asked {
+		r.merge.Add(source, preferredItem(term))
+	}
 }
 
 // spare gives the pod back what a replace took from it and a tie needs. Against
@@ -208,5 +225,6 @@ func tieText(tie *merge.Tie) string {
 	return [...]string{
 		merge.NamedNode: "node ", merge.Volume: "volume ", merge.StorageClass: "storage class ", merge.OperatingSystem: "spec.os ",
 		merge.RuntimeClass: "RuntimeClass ", merge.NamespaceSelector: "the node selector of namespace ", merge.Device: "device ", merge.Operator: "the operator of ",
+		merge.StaticVolume: "a volume of storage class ", merge.UnboundClaim: "claim ", merge.OwnSelection: "the pod's own choice of nodes",
 	}[tie.Kind] + printable(tie.Name)
 }

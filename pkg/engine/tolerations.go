@@ -91,7 +91,7 @@ func (r *resolver) openWayToTie() (changed bool) {
 	gains := func(taint *corev1.Taint) bool {
 		return yielded != merge.NoSource && r.mayGain(taint, yielded)
 	}
-	tie, taints := r.room.WayIn(func(taint *corev1.Taint) bool { return replaced(taint) != nil || gains(taint) })
+	tie, taints := r.room.WayIn(r.selectionThatWon(), func(taint *corev1.Taint) bool { return replaced(taint) != nil || gains(taint) })
 	for i := range taints {
 		if e := replaced(&taints[i]); e != nil {
 			r.keep(e, tie)
@@ -105,6 +105,17 @@ func (r *resolver) openWayToTie() (changed bool) {
 		}
 	}
 	return changed
+}
+
+// selectionThatWon is for a source that replaces tolerations to go with its nodes, and has lost those to the pod's own.
+func (r *resolver) selectionThatWon() *merge.Tie {
+	for i := range r.merge.Entries {
+		e := &r.merge.Entries[i]
+		if e.List.ConstrainsNodes() && e.By == r.ownPosition && e.Fate != merge.Duplicate && r.sources[e.Source].replace.Has(scheduling.Tolerations) {
+			return &merge.Tie{Kind: merge.OwnSelection}
+		}
+	}
+	return nil
 }
 
 func (r *resolver) mayGain(taint *corev1.Taint, yielded int) bool {

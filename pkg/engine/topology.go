@@ -162,10 +162,7 @@ func (t *topology) describe(o guard.Obstacle) (reason Reason, cause string) {
 	case guard.Unlabelled:
 		return NoZones, "no node that the pod can use has the label " + name
 	case guard.Unequipped:
-		if o.Tie.Kind == merge.StorageClass {
-			return UnusableDomain, "not every zone or node has a volume of " + tieText(o.Tie)
-		}
-		return UnusableDomain, "not every zone or node has " + printable(o.Tie.Name)
+		return UnusableDomain, "not every zone or node has " + tieText(o.Tie)
 	case guard.Closed:
 		return UnusableDomain, "the pod cannot use every " + name + " that would count"
 	case guard.Pinned:

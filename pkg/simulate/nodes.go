@@ -29,7 +29,7 @@ type nodeIndex struct {
 	overlaps   map[[2]*nodeSet]*nodeSet
 	fits       map[string]*nodeFit
 	topologies map[string]*topology
-	// stocked holds the nodes that have a volume of each static class.
+	// stocked holds the nodes that have a volume for each sort of static claim.
 	stocked map[string]*nodeFit
 }
 

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-k8s/berth/pkg/engine/guard"
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
@@ -34,10 +35,12 @@ func (c *Cluster) volumeOf(ctx context.Context, namespace, name string) (volume,
 		v.nodeFit = c.nodes.reachOf(class.Terms)
 	default:
 		// There may be a term for every node.
-		if c.nodes.stocked[class.Name] == nil {
-			c.nodes.stocked[class.Name] = c.nodes.reachOf(class.Static.Terms)
+		static := guard.StaticClaim{Storage: claim.Request, StaticVolumes: class.Static}
+		key := string(static.AppendKey(nil))
+		if _, known := c.nodes.stocked[key]; !known {
+			c.nodes.stocked[key] = c.nodes.reachOf(static.Terms())
 		}
-		v.staticClass, v.nodeFit = class.Name, c.nodes.stocked[class.Name]
+		v.staticClass, v.nodeFit = class.Name, c.nodes.stocked[key]
 	}
 	return v, err
 }

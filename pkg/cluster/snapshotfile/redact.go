@@ -41,9 +41,7 @@ func redacted(object runtime.Object) (runtime.Object, error) {
 	case *corev1.PersistentVolumeClaim:
 		return new(claim(o)), nil
 	case *corev1.PersistentVolume:
-		return &corev1.PersistentVolume{ObjectMeta: metadata(&o.ObjectMeta), Spec: corev1.PersistentVolumeSpec{
-			AccessModes: o.Spec.AccessModes, StorageClassName: o.Spec.StorageClassName, NodeAffinity: o.Spec.NodeAffinity,
-		}}, nil
+		return volume(o), nil
 	case *storagev1.StorageClass:
 		return &storagev1.StorageClass{
 			ObjectMeta: metadata(&o.ObjectMeta), Provisioner: o.Provisioner, VolumeBindingMode: o.VolumeBindingMode, AllowedTopologies: o.AllowedTopologies,
@@ -143,7 +141,17 @@ func claim(from *corev1.PersistentVolumeClaim) corev1.PersistentVolumeClaim {
 }
 
 func claimSpec(from *corev1.PersistentVolumeClaimSpec) corev1.PersistentVolumeClaimSpec {
-	return corev1.PersistentVolumeClaimSpec{AccessModes: from.AccessModes, StorageClassName: from.StorageClassName, VolumeName: from.VolumeName}
+	return corev1.PersistentVolumeClaimSpec{
+		AccessModes: from.AccessModes, StorageClassName: from.StorageClassName, VolumeName: from.VolumeName, VolumeMode: from.VolumeMode, Resources: from.Resources,
+	}
+}
+
+func volume(from *corev1.PersistentVolume) *corev1.PersistentVolume {
+	spec := &from.Spec
+	return &corev1.PersistentVolume{ObjectMeta: metadata(&from.ObjectMeta), Status: corev1.PersistentVolumeStatus{Phase: from.Status.Phase}, Spec: corev1.PersistentVolumeSpec{
+		AccessModes: spec.AccessModes, StorageClassName: spec.StorageClassName, NodeAffinity: spec.NodeAffinity,
+		Capacity: spec.Capacity, VolumeMode: spec.VolumeMode, ClaimRef: spec.ClaimRef,
+	}}
 }
 
 func budget(from *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {

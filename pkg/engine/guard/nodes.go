@@ -4,6 +4,7 @@
 package guard
 
 import (
+	"cmp"
 	"maps"
 	"math/bits"
 	"slices"
@@ -95,6 +96,20 @@ func (n *Nodes) Synonyms() merge.Synonyms {
 		return nil
 	}
 	return n.synonyms
+}
+
+// IsZonal reports whether a label names a zone or a region.
+func (n *Nodes) IsZonal(key string) bool { return n != nil && n.zonal[key] != "" }
+
+// SameDomains reports whether two labels divide the nodes alike, as a zone's name and its ID do.
+func (n *Nodes) SameDomains(a, b string) bool {
+	standard := func(key string) string {
+		if strings.HasSuffix(key, "/zone-id") {
+			return corev1.LabelTopologyZone
+		}
+		return cmp.Or(n.Synonyms()[key], key)
+	}
+	return standard(a) == standard(b)
 }
 
 func (n *Nodes) repeats(key, other string) bool {

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,8 +143,7 @@ func (r *Room) spans(held, spread string, counted set) bool {
 
 // obstacleToRepelling looks for what may hold two of the pods in one domain.
 func (r *Room) obstacleToRepelling(item *scheduling.Item, others *Neighbours) Obstacle {
-	// A zone can gain a node, but a tie to one gains no other zone.
-	if tie := r.tieWithin(item.TopologyKey, r.selected(), item.TopologyKey != corev1.LabelHostname); tie != nil {
+	if tie := cmp.Or(r.tieWithin(item.TopologyKey, r.selected(), false), r.volumeInOne(item.TopologyKey)); tie != nil {
 		return Obstacle{Cause: Tied, Tie: tie}
 	}
 	if i := slices.IndexFunc(r.Ties, func(tie merge.Tie) bool { return len(tie.Nodes) == 1 }); i >= 0 {
@@ -163,8 +163,7 @@ func (r *Room) obstacleToRepelling(item *scheduling.Item, others *Neighbours) Ob
 // obstacleToJoining looks for what may keep the pod from where the others are.
 func (r *Room) obstacleToJoining(item *scheduling.Item, others *Neighbours) Obstacle {
 	key := item.TopologyKey
-	// They may be on nodes that this pod does not select.
-	if tie := r.tieWithin(key, r.selected(), true); tie != nil {
+	if tie := cmp.Or(r.tieWithin(key, r.selected(), false), r.volumeInOne(key)); tie != nil {
 		return Obstacle{Cause: Tied, Tie: tie}
 	}
 	if r.Labelling(key) == NoneLabelled {
@@ -196,14 +195,28 @@ func (r *Room) selected() set {
 }
 
 // tieWithin returns a tie that keeps the pod out of a domain with a counted node.
-// If there is none yet, or with anywhere, any node of the cluster may come to count.
-func (r *Room) tieWithin(key string, counted set, anywhere bool) *merge.Tie {
+// If there is none yet, or more are wanted, any node of the cluster may come to count.
+func (r *Room) tieWithin(key string, counted set, wantsMore bool) *merge.Tie {
 	for i, reach := range r.Reaches {
 		switch {
 		case reach == nil:
 		case r.fit == nil, !r.nodes.covers(key, counted, reach.now.and(counted)):
 			return &r.Ties[i]
-		case (anywhere || counted.empty()) && r.Ties[i].Kind != merge.NamedNode && !r.nodes.covers(key, r.nodes.every, reach.now):
+		case (wantsMore || counted.empty()) && r.Ties[i].Kind != merge.NamedNode && !r.nodes.covers(key, r.nodes.every, reach.now):
+			return &r.Ties[i]
+		}
+	}
+	return nil
+}
+
+// volumeInOne returns a volume that holds the pod in one of several zones. That counts even if the
+// pod selects no other zone: its peers may be in any, and no added node would help.
+func (r *Room) volumeInOne(key string) *merge.Tie {
+	if r.fit == nil || key == corev1.LabelHostname {
+		return nil
+	}
+	for i, reach := range r.Reaches {
+		if r.Ties[i].Kind == merge.Volume && r.nodes.eachDomain(key, reach.now, reach.now.within) && !r.nodes.covers(key, r.nodes.every, reach.now) {
 			return &r.Ties[i]
 		}
 	}

@@ -83,10 +83,9 @@ func (n *Nodes) reachedBy(t *scheduling.Term) (reached []int, local bool) {
 	}
 	reached = slices.Collect(n.where(t.Matches).all())
 	// A driver may know a node by an ID. One node is no zone unless a key says so.
-	return reached, len(reached) == 1 && len(n.all) > 1 && !slices.ContainsFunc(t.Requirements, n.isZonal)
+	zonal := slices.ContainsFunc(t.Requirements, func(r scheduling.Requirement) bool { return n.IsZonal(r.Key.Name) })
+	return reached, len(reached) == 1 && len(n.all) > 1 && !zonal
 }
-
-func (n *Nodes) isZonal(r scheduling.Requirement) bool { return n.zonal[r.Key.Name] != "" }
 
 // withZonalKeys adds to a term what it implies for the other zone and region
 // keys, so that a source is found to contradict it whichever key it uses.

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,11 +16,10 @@ import (
 type Limits struct {
 	// Ties holds all of the pod's; Reaches, at the same positions, where those
 	// that lead to nodes do. The others are nil.
-	Ties    []merge.Tie
-	Reaches []*Reach
-	Devices kube.Amounts
-	// StaticVolumes holds those that each unbound claim must choose from.
-	StaticVolumes []*StaticVolumes
+	Ties         []merge.Tie
+	Reaches      []*Reach
+	Devices      kube.Amounts
+	StaticClaims []StaticClaim
 	// PendingClaim names one that will bind before scheduling, to any node.
 	PendingClaim string
 }
@@ -115,9 +115,7 @@ func (r *Room) Labelling(key string) Labelling {
 // MaxDomains returns how many domains of a key the pod's fields allow, whatever
 // nodes are added, or 0 if they allow any number.
 func (r *Room) MaxDomains(key string) int32 {
-	same := func(other string) bool {
-		return other == key || r.nodes != nil && r.nodes.zonal[key] != "" && r.nodes.zonal[other] == r.nodes.zonal[key]
-	}
+	same := func(other string) bool { return r.nodes.SameDomains(other, key) }
 	if slices.ContainsFunc(r.items.In(scheduling.NodeSelector), func(it scheduling.Item) bool { return same(it.Pair.Key) }) {
 		return 1
 	}
@@ -150,19 +148,23 @@ func distinct(values []string) int32 {
 
 // WayIn returns a tie that the pod's tolerations do not let it follow, and the
 // taints that keep it off the best of that tie's nodes. Best is with the fewest
-// taints that have no cure, and then with the fewest of all.
-func (r *Room) WayIn(curable func(*corev1.Taint) bool) (*merge.Tie, []corev1.Taint) {
-	first := slices.IndexFunc(r.Reaches, func(reach *Reach) bool { return reach != nil })
-	if r.fit == nil || first < 0 {
+// taints that have no cure, and then with the fewest of all. A pod that no volume
+// or name ties has the given tie, if any, to the nodes that it selects.
+func (r *Room) WayIn(selection *merge.Tie, curable func(*corev1.Taint) bool) (*merge.Tie, []corev1.Taint) {
+	if r.fit == nil {
 		return nil, nil
 	}
+	var tie *merge.Tie
 	candidates := r.fit.selected
-	for _, reach := range r.Reaches {
+	for i, reach := range r.Reaches {
 		if reach != nil {
-			candidates = candidates.and(reach.now)
+			tie, candidates = cmp.Or(tie, &r.Ties[i]), candidates.and(reach.now)
 		}
 	}
-	if candidates.meets(r.fit.tolerated) {
+	for _, claim := range r.StaticClaims {
+		tie, candidates = cmp.Or(tie, new(claim.tie())), candidates.and(r.nodes.withVolumeFor(claim))
+	}
+	if tie = cmp.Or(tie, selection); tie == nil || candidates.meets(r.fit.tolerated) {
 		return nil, nil
 	}
 	var best []corev1.Taint
@@ -181,5 +183,5 @@ func (r *Room) WayIn(curable func(*corev1.Taint) bool) (*merge.Tie, []corev1.Tai
 			best, fewestIncurable = barring, incurable
 		}
 	}
-	return &r.Ties[first], best
+	return tie, best
 }

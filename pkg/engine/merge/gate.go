@@ -8,12 +8,9 @@ import (
 // MakeWay takes out what weaker sources say against any of some node labels, of
 // which a source will select one later. It comes before ResolveNodes.
 func (m *Merge) MakeWay(source int, labels []kube.Label) {
-	for start, end := 0, 0; start < len(m.Entries) && m.Entries[start].Source < source; start = end {
-		for end < len(m.Entries) && m.Entries[end].Source == m.Entries[start].Source {
-			end++
-		}
+	for o := range m.offersBelow(source) {
 		for _, label := range labels {
-			m.makeWayFor(m.Entries[start:end], source, label)
+			m.makeWayFor(o, source, label)
 		}
 	}
 }
@@ -25,7 +22,7 @@ func (m *Merge) makeWayFor(o offer, source int, label kube.Label) {
 		}
 	}
 	wanted := o.selection(nil)
-	for _, key := range scheduling.ConflictingKeys(&scheduling.Selection{Selector: kube.Labels{label}}, &wanted) {
+	for _, key := range m.Synonyms.conflictingKeys(&scheduling.Selection{Selector: kube.Labels{label}}, &wanted) {
 		m.giveUp(o, key, Conflict{Stronger: source})
 	}
 }

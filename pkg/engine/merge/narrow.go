@@ -4,19 +4,39 @@ import (
 	"iter"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/pkg/kube/scheduling"
 )
 
-// The two exported methods here come before ResolveNodes. With them, each source
-// that is weaker than the one at a position makes room for its constraints on other pods.
+// The exported methods here come before ResolveNodes. With them, each source that
+// is weaker than the one at a position makes room for what that one needs.
 
-// GiveUpWhere has a source that constrains a key give that up, if its node constraints are too narrow.
-func (m *Merge) GiveUpWhere(key scheduling.NodeKey, stronger int, tooNarrow func(scheduling.Items) bool) {
+// GiveUpWhere has a source give up its keys that name a topology key's domains, if its node constraints are too narrow.
+func (m *Merge) GiveUpWhere(topologyKey string, stronger int, names func(key string) bool, tooNarrow func(scheduling.Items) bool) {
 	for o := range m.offersBelow(stronger) {
-		if slices.ContainsFunc(o, func(e Entry) bool { return e.constrains(key) }) && tooNarrow(o.nodeConstraints()) {
-			m.giveUp(o, key, Conflict{Stronger: stronger})
+		wanted := o.selection(nil)
+		for _, key := range wanted.AppendKeys(nil) {
+			if names(key.Name) && tooNarrow(o.nodeConstraints()) {
+				m.giveUp(o, key, Conflict{Stronger: stronger, Synonym: topologyKey})
+			}
 		}
 	}
+}
+
+// GiveUpAll has every source give up some keys for a tie. It returns the strongest that had one, and what that asked of them.
+func (m *Merge) GiveUpAll(stronger int, tie *Tie, isKey func(key string) bool) (source int, asked []corev1.NodeSelectorTerm) {
+	for o := range m.offersBelow(stronger) {
+		wanted := o.selection(nil)
+		keys := slices.DeleteFunc(wanted.AppendKeys(nil), func(key scheduling.NodeKey) bool { return !isKey(key.Name) })
+		if len(keys) > 0 {
+			source, asked = o[0].Source, wanted.On(keys)
+		}
+		for _, key := range keys {
+			m.giveUp(o, key, Conflict{Stronger: NoSource, Tie: tie})
+		}
+	}
+	return source, asked
 }
 
 // GiveUpForLabel has a source whose nodes all lack a label give up one key if that will do, and else all.

@@ -17,7 +17,7 @@ type Conflict struct {
 	Key string
 	// Lacked is a label that Stronger needs, and Weaker's nodes do not have.
 	Lacked string
-	// Synonym is set if that is what Stronger calls the key.
+	// Synonym, if set, is what Stronger calls the key.
 	Synonym string
 }
 

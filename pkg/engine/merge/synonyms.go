@@ -32,14 +32,13 @@ func (s Synonyms) usedBy(selection *scheduling.Selection) bool {
 	return len(s) > 0 && slices.ContainsFunc(selection.AppendKeys(make([]scheduling.NodeKey, 0, 8)), func(key scheduling.NodeKey) bool { return s[key.Name] != "" })
 }
 
-// spelledOut adds what a selection implies for the standard keys. Only In implies
-// anything: a node may lack a synonym, and so pass NotIn in any zone.
+// spelledOut adds what a selection implies for the standard keys. That a node has a synonym, or lacks it, implies nothing.
 func (s Synonyms) spelledOut(selection *scheduling.Selection) scheduling.Selection {
 	var terms scheduling.Terms
 	for _, term := range selection.Terms {
 		requirements := slices.Clone(term.Requirements)
 		for _, r := range term.Requirements {
-			if standard := s[r.Key.Name]; standard != "" && r.Operator == corev1.NodeSelectorOpIn {
+			if standard := s[r.Key.Name]; standard != "" && len(r.Values) > 0 {
 				requirements = append(requirements, scheduling.NewRequirement(standard, r.Operator, r.Values...))
 			}
 		}

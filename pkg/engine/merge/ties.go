@@ -17,6 +17,12 @@ const (
 	Volume
 	// StorageClass is one that provisions in some zones only.
 	StorageClass
+	// StaticVolume is any of a class that provisions none.
+	StaticVolume
+	// UnboundClaim will bind before the pod is scheduled, in any zone.
+	UnboundClaim
+	// OwnSelection is the pod's node selector and affinity, once a source has lost to them.
+	OwnSelection
 	OperatingSystem
 	RuntimeClass
 	NamespaceSelector

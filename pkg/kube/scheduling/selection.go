@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/berth-k8s/berth/pkg/kube"
 )
 
@@ -49,6 +51,27 @@ func (s *Selection) AppendKeys(keys []NodeKey) []NodeKey {
 	}
 	slices.SortFunc(keys, NodeKey.Compare)
 	return slices.Compact(keys)
+}
+
+// On returns what each way to meet the selection requires of some labels, if it requires anything.
+func (s *Selection) On(keys []NodeKey) (terms []corev1.NodeSelectorTerm) {
+	for _, option := range s.options() {
+		var term corev1.NodeSelectorTerm
+		for _, key := range keys {
+			if value, pinned := s.pin(key); pinned {
+				term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: key.Name, Operator: corev1.NodeSelectorOpIn, Values: []string{value}})
+			}
+		}
+		for _, r := range option.Requirements {
+			if slices.Contains(keys, r.Key) {
+				term.MatchExpressions = append(term.MatchExpressions, corev1.NodeSelectorRequirement{Key: r.Key.Name, Operator: r.Operator, Values: r.Values})
+			}
+		}
+		if term.MatchExpressions != nil {
+			terms = append(terms, term)
+		}
+	}
+	return terms
 }
 
 // pin returns the value that the selector gives a key.
