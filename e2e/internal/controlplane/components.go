@@ -113,7 +113,9 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 		}
 		return p, err
 	}
-	scheduler, err := start(tools.Scheduler, schedulerUser)
+	scheduler, err := start(tools.Scheduler, schedulerUser,
+		// A pod that is tried again before the scheduler's cache has the new volume would wait five minutes: kubernetes/kubernetes#93552.
+		"--pod-max-in-unschedulable-pods-duration=1s")
 	if err != nil {
 		return err
 	}
