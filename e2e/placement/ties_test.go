@@ -152,3 +152,14 @@ func TestARulesZoneGivesWayToThePodsOwnUnderAnotherKey(t *testing.T) {
 		s.waitEvent(name, "contradicts the pod's own spec")
 	}
 }
+
+func TestARulesRegionGivesWayToThePodsZoneInAnother(t *testing.T) {
+	s := newScenario(t)
+	s.addPools(
+		pool{Name: "east", Zones: []string{"east-1"}, Labels: set{corev1.LabelTopologyRegion: "east"}},
+		pool{Name: "west", Zones: []string{"west-1"}, Labels: set{corev1.LabelTopologyRegion: "west"}},
+	)
+	s.setRule("nodeSelector: {" + corev1.LabelTopologyRegion + ": east}")
+	assert.Equal(t, "west", s.on("pool", s.schedule(s.podWith("web", "web", "nodeSelector: {"+zoneKey+": west-1}"))))
+	s.waitEvent("web", "contradicts the pod's own spec")
+}

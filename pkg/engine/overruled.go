@@ -45,7 +45,7 @@ func (d *Decision) Overrulings() (found []Overruling) {
 		if tied {
 			o.Tie = tieText(loss.Tie)
 		} else {
-			o.By = fieldOn(d.resolution.own, cmp.Or(loss.Lacked, loss.Synonym, loss.Key))
+			o.By = fieldOn(d.resolution.own, cmp.Or(loss.Lacked, loss.StrongerKey, loss.Key))
 		}
 		found = append(found, o)
 	}

@@ -111,7 +111,7 @@ func (r *resolution) combine(ctx context.Context, facts Facts, pod *pod, s *sour
 // addItems puts forward all but the presets.
 func (r *resolver) addItems(t *topology) {
 	r.merge.Reset()
-	r.merge.SelectorAsAffinity, r.merge.Synonyms = r.pod.app.SelectorAsAffinity(), r.nodes.Synonyms()
+	r.merge.SelectorAsAffinity, r.merge.Zones = r.pod.app.SelectorAsAffinity(), r.nodes.Zones()
 	for _, s := range r.sources {
 		if s.tier == merge.Fence {
 			r.merge.AddFence(r.access.fence)

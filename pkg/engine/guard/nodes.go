@@ -4,11 +4,9 @@
 package guard
 
 import (
-	"cmp"
 	"maps"
 	"math/bits"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -28,11 +26,8 @@ type Nodes struct {
 	byLabel map[kube.Label][]int
 	byName  map[string]int
 	having  map[string]set
-	// zonal maps each key that names a zone or a region to the standard key that
-	// it repeats, or else to itself.
-	zonal    map[string]string
-	synonyms merge.Synonyms
-	devices  []string
+	zones   merge.Zones
+	devices []string
 
 	fits     memo[*fit]
 	reaches  memo[*Reach]
@@ -69,56 +64,8 @@ func NewNodes(nodes []kube.Node) *Nodes {
 	n.joining = n.where(func(node *kube.Node) bool {
 		return slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool { return taint.Key == "node.cloudprovider.kubernetes.io/uninitialized" })
 	})
-	n.findZonalKeys()
+	n.zones = n.findZones()
 	return n
-}
-
-// findZonalKeys knows a storage driver's key by its values, or by its last word.
-func (n *Nodes) findZonalKeys() {
-	n.zonal = map[string]string{}
-	for key := range n.having {
-		if word := key[strings.LastIndexByte(key, '/')+1:]; word == "zone" || word == "zone-id" || word == "region" {
-			n.zonal[key] = key
-		}
-		for _, standard := range []string{corev1.LabelTopologyRegion, corev1.LabelTopologyZone} {
-			if n.repeats(key, standard) {
-				n.zonal[key] = standard
-			}
-		}
-	}
-	n.synonyms = maps.Clone(n.zonal)
-	maps.DeleteFunc(n.synonyms, func(key, standard string) bool { return key == standard })
-}
-
-// Synonyms returns the labels that repeat the zone or the region on every node that has them.
-func (n *Nodes) Synonyms() merge.Synonyms {
-	if n == nil {
-		return nil
-	}
-	return n.synonyms
-}
-
-// IsZonal reports whether a label names a zone or a region.
-func (n *Nodes) IsZonal(key string) bool { return n != nil && n.zonal[key] != "" }
-
-// SameDomains reports whether two labels divide the nodes alike, as a zone's name and its ID do.
-func (n *Nodes) SameDomains(a, b string) bool {
-	standard := func(key string) string {
-		if strings.HasSuffix(key, "/zone-id") {
-			return corev1.LabelTopologyZone
-		}
-		return cmp.Or(n.Synonyms()[key], key)
-	}
-	return standard(a) == standard(b)
-}
-
-func (n *Nodes) repeats(key, other string) bool {
-	for i := range n.having[key].all() {
-		if value, found := n.all[i].Labels.Lookup(other); !found || value != n.all[i].Labels.Get(key) {
-			return false
-		}
-	}
-	return key != corev1.LabelHostname
 }
 
 // Devices names those that some node has.

@@ -91,9 +91,9 @@ func (n *Nodes) reachedBy(t *scheduling.Term) (reached []int, local bool) {
 // keys, so that a source is found to contradict it whichever key it uses.
 func (n *Nodes) withZonalKeys(t *scheduling.Term, reached []int) *scheduling.Term {
 	implied := &scheduling.Term{Requirements: slices.Clone(t.Requirements)}
-	for _, key := range slices.Sorted(maps.Keys(n.zonal)) {
+	for _, key := range slices.Sorted(maps.Keys(n.zones.Keys)) {
 		for _, r := range t.Requirements {
-			if r.Key.Name != key && n.zonal[r.Key.Name] == n.zonal[key] && r.Operator == corev1.NodeSelectorOpIn {
+			if r.Key.Name != key && n.zones.Keys[r.Key.Name] == n.zones.Keys[key] && r.Operator == corev1.NodeSelectorOpIn {
 				implied.Requirements = append(implied.Requirements, scheduling.NewRequirement(key, r.Operator, r.Values...))
 			}
 		}
@@ -144,7 +144,7 @@ func (n *Nodes) named(key scheduling.NodeKey, value string) (int, bool) {
 		return i, found
 	}
 	labelled := n.byLabel[kube.Label{Key: key.Name, Value: value}]
-	return i, len(labelled) == 1 && labelled[0] == i && n.zonal[key.Name] == ""
+	return i, len(labelled) == 1 && labelled[0] == i && !n.IsZonal(key.Name)
 }
 
 // Names reports whether a requirement is that the pod be on one of some named nodes.

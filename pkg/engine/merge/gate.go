@@ -22,7 +22,7 @@ func (m *Merge) makeWayFor(o offer, source int, label kube.Label) {
 		}
 	}
 	wanted := o.selection(nil)
-	for _, key := range m.Synonyms.conflictingKeys(&scheduling.Selection{Selector: kube.Labels{label}}, &wanted) {
+	for _, key := range m.Zones.conflictingKeys(&scheduling.Selection{Selector: kube.Labels{label}}, &wanted) {
 		m.giveUp(o, key, Conflict{Stronger: source})
 	}
 }

@@ -20,8 +20,8 @@ const (
 // with their square.
 type loneKeys struct {
 	// uses is nil if nothing is set aside.
-	uses     map[scheduling.NodeKey]keyUse
-	synonyms Synonyms
+	uses  map[scheduling.NodeKey]keyUse
+	zones Zones
 	// aside holds the requirements, and held the text of each.
 	aside scheduling.Term
 	held  map[string]bool
@@ -40,7 +40,7 @@ func (m *Merge) findLoneKeys(ties []Tie) loneKeys {
 	if len(m.sources) < manySources || slices.ContainsFunc(ties, func(tie Tie) bool { return len(tie.Nodes) > 0 }) {
 		return loneKeys{}
 	}
-	l := loneKeys{uses: make(map[scheduling.NodeKey]keyUse, len(m.Entries)), synonyms: m.Synonyms, held: map[string]bool{}}
+	l := loneKeys{uses: make(map[scheduling.NodeKey]keyUse, len(m.Entries)), zones: m.Zones, held: map[string]bool{}}
 	if m.fence != nil {
 		for _, term := range m.fence.Terms() {
 			l.useAll(term, NoSource, true)
@@ -70,7 +70,7 @@ func (l *loneKeys) useAll(term *scheduling.Term, source int, binding bool) {
 }
 
 func (l *loneKeys) use(key scheduling.NodeKey, source int, binding bool) {
-	key = l.synonyms.standard(key)
+	key = l.zones.family(key)
 	use, found := l.uses[key]
 	if !found {
 		use.first = source
@@ -79,7 +79,7 @@ func (l *loneKeys) use(key scheduling.NodeKey, source int, binding bool) {
 }
 
 func (l *loneKeys) has(key scheduling.NodeKey) bool {
-	use, found := l.uses[l.synonyms.standard(key)]
+	use, found := l.uses[l.zones.family(key)]
 	return found && (!use.several || !use.binding)
 }
 

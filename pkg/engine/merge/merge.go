@@ -88,7 +88,7 @@ type Merge struct {
 	// affinity, and keeps all but enforced sources off the pod's own.
 	SelectorAsAffinity bool
 	Fencing            Fencing
-	Synonyms           Synonyms
+	Zones              Zones
 
 	sources []Source
 	fence   *scheduling.Fence

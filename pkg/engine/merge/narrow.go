@@ -18,7 +18,7 @@ func (m *Merge) GiveUpWhere(topologyKey string, stronger int, names func(key str
 		wanted := o.selection(nil)
 		for _, key := range wanted.AppendKeys(nil) {
 			if names(key.Name) && tooNarrow(o.nodeConstraints()) {
-				m.giveUp(o, key, Conflict{Stronger: stronger, Synonym: topologyKey})
+				m.giveUp(o, key, Conflict{Stronger: stronger, StrongerKey: topologyKey})
 			}
 		}
 	}

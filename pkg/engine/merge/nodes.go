@@ -17,8 +17,8 @@ type Conflict struct {
 	Key string
 	// Lacked is a label that Stronger needs, and Weaker's nodes do not have.
 	Lacked string
-	// Synonym, if set, is what Stronger calls the key.
-	Synonym string
+	// StrongerKey, if set, is the other key by which Stronger names a zone or a region.
+	StrongerKey string
 }
 
 // offer is the entries of one source, next to each other.
@@ -89,8 +89,8 @@ func (m *Merge) resolveOffer(o offer, held *scheduling.Selection, lone *loneKeys
 		m.Conflicts = append(m.Conflicts, Conflict{Weaker: source, Stronger: source})
 	}
 	conflicts := len(m.Conflicts)
-	for _, key := range m.Synonyms.conflictingKeys(held, &wanted) {
-		m.giveUp(o, key, m.conflictOn(key))
+	for _, key := range m.Zones.conflictingKeys(held, &wanted) {
+		m.giveUp(o, key, m.conflictOn(key, source))
 	}
 	if tier < Own && !held.None() {
 		m.giveWay(o, *held, ties)

@@ -74,7 +74,7 @@ func (m *Merge) giveWay(o offer, held scheduling.Selection, ties []Tie) {
 		if terms, ok := scheduling.And(held.Terms, ties[i].terms(&held, wanted.AppendKeys(make([]scheduling.NodeKey, 0, 8)))); ok {
 			held.Terms = terms
 		}
-		for _, key := range m.Synonyms.conflictingKeys(&scheduling.Selection{Terms: held.Terms}, &wanted) {
+		for _, key := range m.Zones.conflictingKeys(&scheduling.Selection{Terms: held.Terms}, &wanted) {
 			m.giveUp(o, key, Conflict{Stronger: NoSource, Tie: &ties[i]})
 		}
 	}

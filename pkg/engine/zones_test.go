@@ -65,7 +65,52 @@ func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
 	assert.Equal(t, ruleset.FieldNodeSelector, decision.Overrulings()[0].By)
 }
 
-func TestAGatedPodKeepsNoSynonymAgainstItsShares(t *testing.T) {
+func TestAZoneContradictsAnotherRegionAndAnotherZonesID(t *testing.T) {
+	const region, id = corev1.LabelTopologyRegion, "topology.k8s.aws/zone-id"
+	regions := zonesWith(func(c *cluster) {
+		for i, node := range c.nodes {
+			c.nodes[i].Labels = node.Labels.With("pool", "x").With(id, "id-"+node.Name).With(region, map[string]string{"a": "east", "b": "east", "c": "west"}[node.Name])
+		}
+	})
+	selecting := func(pairs ...string) string { return "nodeSelector: {" + strings.Join(pairs, ", ") + "}" }
+	const zoneA, zoneC, idA, idC, east, west = "ZONE: a", "ZONE: c", id + ": id-a", id + ": id-c", region + ": east", region + ": west"
+	loses := func(rule, own, key string) podCase {
+		return podCase{ruleset: oneRule(rule), cluster: regions, spec: own, want: own, notices: []string{"NodeConflict: " + key + " dropped: it contradicts the pod's own spec"}}
+	}
+	addsUp := func(rule, own string, notices ...string) podCase {
+		return podCase{ruleset: oneRule(selecting(rule)), cluster: regions, spec: selecting(own), want: selecting(rule, own), notices: notices}
+	}
+	notInB := nodeTerms("{key: ZONE, operator: NotIn, values: [b]}")
+	var many []string
+	for i := range 20 {
+		many = append(many, fmt.Sprintf("{name: r%d, match: {}, nodeSelector: {pool: x}}", i))
+	}
+	runPodCases(t, map[string]podCase{
+		"the rule's region":            loses(selecting(west), selecting(zoneA), region),
+		"the rule's zone":              loses(selecting(zoneA), selecting(west), corev1.LabelTopologyZone),
+		"the rule's zones":             loses(nodeTerms(in("ZONE", "a, b")), selecting(west), corev1.LabelTopologyZone),
+		"the rule's ID":                loses(selecting(idA), selecting(zoneC), id),
+		"the pod's ID":                 loses(selecting(zoneC), selecting(idA), corev1.LabelTopologyZone),
+		"an ID and a region":           loses(selecting(idC), selecting(east), id),
+		"the pod rules the region out": loses(selecting(zoneA), nodeTerms("{key: "+region+", operator: NotIn, values: [east]}"), corev1.LabelTopologyZone),
+		"a zone and its region":        addsUp(east, zoneA),
+		"a zone and its ID":            addsUp(idC, zoneC),
+		"a zone that has no node yet":  addsUp("ZONE: d", west, "NoUsableNode: rule/a"),
+		"an enforced rule wins": {
+			ruleset: oneRule(selecting(west) + ", enforce: true"), cluster: regions, spec: selecting(zoneA), want: selecting(west), notices: []string{"NodeConflict: it contradicts rule/a"},
+		},
+		"only the key at fault goes": {
+			ruleset: oneRule(selecting(west) + ", " + notInB), cluster: regions, spec: selecting(zoneA),
+			want: selecting(zoneA) + ", " + notInB, notices: []string{"NodeConflict: " + region + " dropped"},
+		},
+		"two rules among many": {
+			ruleset: "rules: [{name: weak, match: {}, " + selecting(zoneA) + "}, " + strings.Join(many, ", ") + ", {name: strong, match: {}, " + selecting(west) + "}]", cluster: regions,
+			want: selecting("pool: x", west), notices: []string{"NodeConflict: it contradicts rule/strong"},
+		},
+	})
+}
+
+func TestAGatedPodKeepsNoOtherZoneKeyAgainstItsShares(t *testing.T) {
 	drivers := zonesWith(func(c *cluster) {
 		for i, node := range c.nodes {
 			c.nodes[i].Labels = node.Labels.With("disk/zone", node.Name)
