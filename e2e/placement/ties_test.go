@@ -1,11 +1,14 @@
 package placement_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-k8s/berth/e2e/internal/standin"
 )
@@ -162,4 +165,30 @@ func TestARulesRegionGivesWayToThePodsZoneInAnother(t *testing.T) {
 	s.setRule("nodeSelector: {" + corev1.LabelTopologyRegion + ": east}")
 	assert.Equal(t, "west", s.on("pool", s.schedule(s.podWith("web", "web", "nodeSelector: {"+zoneKey+": west-1}"))))
 	s.waitEvent("web", "contradicts the pod's own spec")
+}
+
+func TestARestartPlacesATemplateAgainAfterItsRuntimeClassChanged(t *testing.T) {
+	s := newScenario(t)
+	s.addNamedPools("apps", "sandbox")
+	const class = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: $NS}, handler: runsc%s}"
+	s.apply(fmt.Sprintf(class, ""))
+	s.setRule("target: template, nodeSelector: {pool: apps}")
+	web := newDeployment("web", 1, nil)
+	web.Spec.Template.Spec.RuntimeClassName = &s.ns
+	s.create(web)
+	assert.Equal(t, "apps", s.on("pool", s.bound("app=web", 1)...))
+
+	s.apply(fmt.Sprintf(class, ", scheduling: {nodeSelector: {pool: sandbox}}"))
+	s.eventually(func(ctx context.Context) error {
+		probe := web.DeepCopy()
+		probe.Name = "probe"
+		probe, err := cluster.Client.AppsV1().Deployments(s.ns).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && probe.Spec.Template.Spec.NodeSelector["pool"] != "" {
+			return errors.New("the new RuntimeClass has not reached Berth")
+		}
+		return err
+	})
+	s.kubectl("", "rollout", "restart", "deployment/web")
+	s.rolledOut("web")
+	assert.Equal(t, "sandbox", s.on("pool", s.bound("app=web", 1)...))
 }
