@@ -15,8 +15,8 @@ import (
 // GiveUpWhere has a source give up its keys that name a topology key's domains, if its node constraints are too narrow.
 func (m *Merge) GiveUpWhere(topologyKey string, stronger int, names func(key string) bool, tooNarrow func(scheduling.Items) bool) {
 	for o := range m.offersBelow(stronger) {
-		wanted := o.selection(nil)
-		for _, key := range wanted.AppendKeys(nil) {
+		wanted := o.selection(m.wanted[:0])
+		for _, key := range wanted.AppendKeys(make([]scheduling.NodeKey, 0, 8)) {
 			if names(key.Name) && tooNarrow(o.nodeConstraints()) {
 				m.giveUp(o, key, Conflict{Stronger: stronger, StrongerKey: topologyKey})
 			}
