@@ -11,21 +11,31 @@ import (
 // keepOwnDomains has a weaker source give up a key, such as the zone, on which
 // it allows fewer domains than the pod's own constraints spread its replicas over.
 func (r *resolver) keepOwnDomains() {
+	parting := make([]*merge.Entry, 0, 8)
 	for i := range r.merge.Entries {
-		e := &r.merge.Entries[i]
-		if e.Tier != merge.Own || !e.Live() || !e.Hard && e.List != scheduling.AntiRequired {
-			continue
+		if e := &r.merge.Entries[i]; e.Tier == merge.Own && e.Live() && (e.Hard || e.List == scheduling.AntiRequired) {
+			parting = append(parting, e)
 		}
-		tooFew := func(items scheduling.Items) bool {
-			room := r.nodes.RoomFor(items, &guard.Limits{})
-			most := room.MaxDomains(e.TopologyKey)
-			return most > 0 && most < domainsNeeded(&e.Item)
-		}
-		names := func(key string) bool { return r.nodes.SameDomains(key, e.TopologyKey) }
-		r.merge.GiveUpWhere(e.TopologyKey, r.ownPosition, names, func(offered scheduling.Items) bool {
-			return tooFew(offered) && !tooFew(r.own) && e.Selects(r.pod.Labels)
-		})
 	}
+	if len(parting) == 0 {
+		return
+	}
+	tooFew := func(items scheduling.Items, e *merge.Entry) bool {
+		room := r.nodes.RoomFor(items, &guard.Limits{})
+		most := room.MaxDomains(e.TopologyKey)
+		return most > 0 && most < domainsNeeded(&e.Item)
+	}
+	namesDomains := func(key string) bool {
+		return slices.ContainsFunc(parting, func(e *merge.Entry) bool { return r.nodes.SameDomains(key, e.TopologyKey) })
+	}
+	r.merge.GiveUpWhere(r.ownPosition, namesDomains, func(key string, offered scheduling.Items) string {
+		for _, e := range parting {
+			if r.nodes.SameDomains(key, e.TopologyKey) && tooFew(offered, e) && !tooFew(r.own, e) && e.Selects(r.pod.Labels) {
+				return e.TopologyKey
+			}
+		}
+		return ""
+	})
 }
 
 // keepOwnTopologyKeys keeps a weaker source from sending the pod to nodes that all lack the topology

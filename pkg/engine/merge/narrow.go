@@ -12,12 +12,16 @@ import (
 // The exported methods here come before ResolveNodes. With them, each source that
 // is weaker than the one at a position makes room for what that one needs.
 
-// GiveUpWhere has a source give up its keys that name a topology key's domains, if its node constraints are too narrow.
-func (m *Merge) GiveUpWhere(topologyKey string, stronger int, names func(key string) bool, tooNarrow func(scheduling.Items) bool) {
+// GiveUpWhere has a source give up the keys that name a topology key's domains, where its node
+// constraints are too narrow. tooNarrowFor returns that topology key, or "".
+func (m *Merge) GiveUpWhere(stronger int, namesDomains func(key string) bool, tooNarrowFor func(key string, offered scheduling.Items) string) {
 	for o := range m.offersBelow(stronger) {
 		wanted := o.selection(m.wanted[:0])
 		for _, key := range wanted.AppendKeys(make([]scheduling.NodeKey, 0, 8)) {
-			if names(key.Name) && tooNarrow(o.nodeConstraints()) {
+			if !namesDomains(key.Name) {
+				continue
+			}
+			if topologyKey := tooNarrowFor(key.Name, o.nodeConstraints()); topologyKey != "" {
 				m.giveUp(o, key, Conflict{Stronger: stronger, StrongerKey: topologyKey})
 			}
 		}
