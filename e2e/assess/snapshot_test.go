@@ -324,8 +324,7 @@ spec:
   template:
     metadata: {labels: {app: web}}
     spec: {runtimeClassName: in-b, containers: [{name: main, image: example.invalid/app}]}`)
-	file := filepath.Join(t.TempDir(), "snapshot.json")
-	require.NoError(t, os.WriteFile(file, []byte(s.run("", "snapshot", "-n", namespace).Stdout), 0o600))
+	file, _ := s.snapshot("-n", namespace)
 	proposed := rulesetOf("{name: zone, match: {namespaces: sandboxed}, nodeSelector: {topology.kubernetes.io/zone: c}}")
 	for _, source := range [][]string{nil, {"--snapshot", file}} {
 		assert.Contains(t, s.run("", append([]string{"explain", "-n", namespace, "deployment/web"}, source...)...).Stdout, "tied to RuntimeClass in-b")

@@ -182,7 +182,7 @@ func TestARestartPlacesATemplateAgainAfterItsRuntimeClassChanged(t *testing.T) {
 	s.eventually(func(ctx context.Context) error {
 		probe := web.DeepCopy()
 		probe.Name = "probe"
-		probe, err := cluster.Client.AppsV1().Deployments(s.ns).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		probe, err := cluster.Client.AppsV1().Deployments(s.ns).Create(ctx, probe, metav1.CreateOptions{DryRun: dryRun})
 		if err == nil && probe.Spec.Template.Spec.NodeSelector["pool"] != "" {
 			return errors.New("the new RuntimeClass has not reached Berth")
 		}

@@ -43,7 +43,7 @@ const (
 	Marked         HoldReason = "doNotDisrupt"
 	LoneReplica    HoldReason = "loneReplica"
 	NeededForVote  HoldReason = "quorum"
-	HasEmptyDir    HoldReason = "emptyDir"
+	HasLocalData   HoldReason = "emptyDir"
 	PeerNotReady   HoldReason = "notReady"
 	BudgetSpent    HoldReason = "disruptionBudget"
 	TwoBudgets     HoldReason = "twoBudgets"
@@ -111,7 +111,7 @@ var holdTexts = map[HoldReason]string{
 	Marked:         "its annotation %s asks that it be left alone",
 	LoneReplica:    "it is the only replica; --allow-downtime moves it",
 	NeededForVote:  "its peers have no majority without it; --allow-downtime moves it",
-	HasEmptyDir:    "what it keeps in an emptyDir, a hostPath or an ephemeral volume would be lost; --delete-emptydir-data moves it",
+	HasLocalData:   "what it keeps in an emptyDir, a hostPath or an ephemeral volume would be lost; --delete-emptydir-data moves it",
 	BudgetSpent:    "disruption budget %s allows no eviction",
 	TwoBudgets:     "Kubernetes evicts no pod under two disruption budgets, and it has %s",
 	MovedAlready:   "this run has moved it once already",
@@ -179,7 +179,7 @@ func (m *mover) disruptionHold(move *Move) Hold {
 	case move.today.app.Votes() && !isMajority(replicas-1, replicas) && !m.options.AllowDowntime:
 		return Hold{Reason: NeededForVote}
 	case pod.HasLocalData && !m.options.DeleteEmptyDirData:
-		return Hold{Reason: HasEmptyDir}
+		return Hold{Reason: HasLocalData}
 	default:
 		return firstHold(readiness, m.budgetHold(pod))
 	}

@@ -92,15 +92,17 @@ func (c *Client) builtInSource(resource schema.GroupVersionResource) resourceRea
 		return c.coreSource(resource.Resource)
 	}
 	return readerOf(resource.GroupResource().String(), func(namespace string) *rest.Request {
-		return c.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource)
+		return c.groupRequest(resource).NamespaceIfScoped(namespace, namespace != "")
 	})
 }
 
 // clusterWideSource is builtInSource for a resource that has no namespaces. It reads the same for any.
 func (c *Client) clusterWideSource(resource schema.GroupVersionResource) resourceReader {
-	return readerOf(resource.GroupResource().String(), func(string) *rest.Request {
-		return c.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).Resource(resource.Resource)
-	})
+	return readerOf(resource.GroupResource().String(), func(string) *rest.Request { return c.groupRequest(resource) })
+}
+
+func (c *Client) groupRequest(resource schema.GroupVersionResource) *rest.Request {
+	return c.core.RESTClient().Get().AbsPath("apis", resource.Group, resource.Version).Resource(resource.Resource)
 }
 
 func readerOf(resource string, request func(namespace string) *rest.Request) resourceReader {

@@ -77,7 +77,7 @@ func (c *Client) Snapshot(ctx context.Context, mode Mode, scan Scan) (*simulate.
 // OnDemand lists the objects and the nodes, and reads each other fact when it is asked for.
 func (c *Client) OnDemand(ctx context.Context, mode Mode, scan Scan) (*simulate.Snapshot, error) {
 	f := newFacts(c, mode, &liveReader{timeout: commandTimeout})
-	f.volumeIndex.listOnDemand(f.volumes)
+	f.volumeIndex.onDemand = f.volumes
 	s := &simulate.Snapshot{Facts: f, Scope: scan.Namespace}
 	if err := c.listObjects(ctx, scan, s, nil); err != nil {
 		return nil, err

@@ -14,8 +14,8 @@ import (
 
 // volumeIndex finds the volumes that an unbound claim could get.
 type volumeIndex struct {
-	// list is set if no watch or snapshot fills the table of volumes.
-	list func(context.Context) error
+	// onDemand is the table of volumes, if no watch or snapshot fills it.
+	onDemand loader
 
 	mu      sync.Mutex
 	byClaim map[key][]*volumeRow
@@ -29,16 +29,6 @@ func newVolumeIndex(volumes *table[volumeRow]) *volumeIndex {
 	x := &volumeIndex{byClaim: map[key][]*volumeRow{}, byClass: map[string]sets.Set[*volumeRow]{}, static: map[string]*guard.StaticVolumes{}}
 	volumes.onRow = x.replace
 	return x
-}
-
-// listOnDemand is for a command that reads each fact when it is asked for.
-func (x *volumeIndex) listOnDemand(volumes *table[volumeRow]) {
-	x.list = func(ctx context.Context) error {
-		if volumes.isLoaded() {
-			return nil
-		}
-		return loadAll(ctx, metav1.NamespaceAll, volumes)
-	}
 }
 
 func (x *volumeIndex) replace(before, after *volumeRow) {
@@ -66,10 +56,10 @@ func (x *volumeIndex) replace(before, after *volumeRow) {
 }
 
 func (x *volumeIndex) fill(ctx context.Context) error {
-	if x.list == nil {
+	if x.onDemand == nil || x.onDemand.isLoaded() {
 		return nil
 	}
-	return x.list(ctx)
+	return loadAll(ctx, metav1.NamespaceAll, x.onDemand)
 }
 
 // reservedFor returns the volume that names an unbound claim as its own, or nil.

@@ -106,11 +106,7 @@ func (r *resolver) findShutout() *Shutout {
 
 // unfenced returns the node selector and the terms that the pod would have but for the fence.
 func (r *resolver) unfenced() scheduling.Items {
-	items := slices.Clone(r.after.In(scheduling.NodeSelector))
-	for _, t := range r.merge.Fencing.Unfenced {
-		items = append(items, t.Item())
-	}
-	return items
+	return r.merge.Fencing.Unfenced.AppendItems(slices.Clone(r.after.In(scheduling.NodeSelector)))
 }
 
 // closedLabel returns a closed value that the pod's own fields ask for.

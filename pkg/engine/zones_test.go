@@ -27,10 +27,7 @@ func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
 		apart               = "affinity: {podAntiAffinity: {REQUIRED: [{topologyKey: ZONE, WEB_PEERS}]}}"
 	)
 	dropped := func(key string) []string { return []string{"NodeConflict: " + key + " dropped: it contradicts"} }
-	var many []string
-	for i := range 20 {
-		many = append(many, fmt.Sprintf("{name: r%d, match: {}, nodeSelector: {net/zone: dmz}}", i))
-	}
+	many := numbered("{name: r#, match: {}, nodeSelector: {net/zone: dmz}}", 20)
 	runPodCases(t, map[string]podCase{
 		"the pod has the driver's key":  {ruleset: oneRule(zoneA), cluster: drivers, spec: diskB, want: diskB, notices: dropped(corev1.LabelTopologyZone)},
 		"the rule has the driver's key": {ruleset: oneRule(diskB), cluster: drivers, spec: zoneA, want: zoneA, notices: dropped("disk/zone")},
@@ -56,7 +53,7 @@ func TestKeysThatRepeatTheZoneContradictEachOther(t *testing.T) {
 			ruleset: oneRule(zoneA), cluster: drivers, spec: "runtimeClassName: in-b, " + diskB, want: diskB, notices: []string{"TieConflict: RuntimeClass in-b"},
 		},
 		"two rules among many": {
-			ruleset: "rules: [{name: weak, match: {}, " + zoneA + "}, " + strings.Join(many, ", ") + ", {name: strong, match: {}, " + diskB + "}]", cluster: drivers,
+			ruleset: "rules: [{name: weak, match: {}, " + zoneA + "}, " + many + ", {name: strong, match: {}, " + diskB + "}]", cluster: drivers,
 			want: "nodeSelector: {disk/zone: b, net/zone: dmz}", notices: []string{"NodeConflict: it contradicts rule/strong"},
 		},
 	})
@@ -81,10 +78,7 @@ func TestAZoneContradictsAnotherRegionAndAnotherZonesID(t *testing.T) {
 		return podCase{ruleset: oneRule(selecting(rule)), cluster: regions, spec: selecting(own), want: selecting(rule, own), notices: notices}
 	}
 	notInB := nodeTerms("{key: ZONE, operator: NotIn, values: [b]}")
-	var many []string
-	for i := range 20 {
-		many = append(many, fmt.Sprintf("{name: r%d, match: {}, nodeSelector: {pool: x}}", i))
-	}
+	many := numbered("{name: r#, match: {}, nodeSelector: {pool: x}}", 20)
 	runPodCases(t, map[string]podCase{
 		"the rule's region":            loses(selecting(west), selecting(zoneA), region),
 		"the rule's zone":              loses(selecting(zoneA), selecting(west), corev1.LabelTopologyZone),
@@ -104,7 +98,7 @@ func TestAZoneContradictsAnotherRegionAndAnotherZonesID(t *testing.T) {
 			want: selecting(zoneA) + ", " + notInB, notices: []string{"NodeConflict: " + region + " dropped"},
 		},
 		"two rules among many": {
-			ruleset: "rules: [{name: weak, match: {}, " + selecting(zoneA) + "}, " + strings.Join(many, ", ") + ", {name: strong, match: {}, " + selecting(west) + "}]", cluster: regions,
+			ruleset: "rules: [{name: weak, match: {}, " + selecting(zoneA) + "}, " + many + ", {name: strong, match: {}, " + selecting(west) + "}]", cluster: regions,
 			want: selecting("pool: x", west), notices: []string{"NodeConflict: it contradicts rule/strong"},
 		},
 	})

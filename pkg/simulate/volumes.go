@@ -49,9 +49,5 @@ func (n *nodeIndex) reachOf(terms []corev1.NodeSelectorTerm) *nodeFit {
 	if terms == nil {
 		return nil
 	}
-	reach := make(scheduling.Items, 0, 1)
-	for _, term := range scheduling.TermsOf(terms) {
-		reach = append(reach, term.Item())
-	}
-	return n.fitOf(reach)
+	return n.fitOf(scheduling.TermsOf(terms).AppendItems(nil))
 }

@@ -58,10 +58,7 @@ func (m *Merge) AppendTerms(items scheduling.Items) scheduling.Items {
 	if m.terms == nil {
 		return m.appendLive(items, scheduling.NodeRequired)
 	}
-	for _, t := range m.terms {
-		items = append(items, t.Item())
-	}
-	return items
+	return m.terms.AppendItems(items)
 }
 
 // resolveOffer adds to held what is left of one source's selection.

@@ -79,13 +79,16 @@ func (z Zones) implied(r *scheduling.Requirement) (implied []scheduling.Requirem
 	if repeated != r.Key.Name {
 		implied = append(implied, scheduling.NewRequirement(repeated, r.Operator, r.Values...))
 	}
+	if r.Operator != corev1.NodeSelectorOpIn {
+		return implied
+	}
 	for _, wider := range []string{corev1.LabelTopologyZone, corev1.LabelTopologyRegion} {
 		var places []string
 		for _, value := range r.Values {
 			places = append(places, z.Within[kube.Label{Key: repeated, Value: value}].Get(wider))
 		}
 		// A zone that has no node yet may lie anywhere.
-		if r.Operator == corev1.NodeSelectorOpIn && !slices.Contains(places, "") {
+		if !slices.Contains(places, "") {
 			implied = append(implied, scheduling.NewRequirement(wider, r.Operator, places...))
 		}
 	}

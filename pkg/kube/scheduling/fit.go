@@ -79,6 +79,14 @@ func TermsOf(from []corev1.NodeSelectorTerm) Terms {
 	return terms
 }
 
+// AppendItems appends the terms as items of NodeRequired.
+func (terms Terms) AppendItems(items Items) Items {
+	for _, t := range terms {
+		items = append(items, t.Item())
+	}
+	return items
+}
+
 // Match reports whether the terms allow a node.
 func (terms Terms) Match(node *kube.Node) bool {
 	return terms == nil || slices.ContainsFunc(terms, func(t *Term) bool { return t.Matches(node) })

@@ -71,9 +71,7 @@ func (items Items) Within(labels []kube.Label) Items {
 		return items
 	}
 	within := slices.DeleteFunc(slices.Clone(items), func(it Item) bool { return it.List == NodeRequired })
-	for _, t := range terms {
-		within = append(within, t.Item())
-	}
+	within = terms.AppendItems(within)
 	within.Sort()
 	return within
 }
