@@ -193,6 +193,13 @@ func TestPlanForetellsTheScheduler(t *testing.T) {
 				w.runSet(today, "other", "tolerations: [{operator: Exists}], "+asking("cpu: 64"), "b1")
 			},
 		},
+		"a Pending pod that the change lets in takes the room only if it is made again first": {
+			nodes: "a1 b1!", rule: toZoneB + ", tolerations: [{key: dedicated, operator: Exists}]", fixed: "db likely", elastic: "needs room",
+			run: func(w *world, today *engine.Policy) {
+				w.runSet(today, "db", asking("cpu: 25"), "a1 a1")
+				w.runSet(today, "other", toZoneB+", "+asking("cpu: 25"), "_")
+			},
+		},
 		"pods compete for room already": {
 			nodes: "a1", rule: "match: {application: none}, " + toZoneB, fixed: "y already", elastic: "y needs room",
 			run: func(w *world, today *engine.Policy) {

@@ -33,8 +33,9 @@ type trial struct {
 type progress struct {
 	*Rollout
 	outcome *Outcome
-	todo    []*Replacement
-	waiting int
+	// unscheduled replace the pods that have no node, and start before those in todo.
+	unscheduled, todo []*Replacement
+	waiting           int
 	// surge is the pod that waits while the one that it replaces still runs.
 	surge   *Replacement
 	stalled bool
@@ -59,14 +60,18 @@ func newTrial(c *Cluster, rollouts []progress, seed int) *trial {
 		if seed != orderly {
 			shuffle(t.random, p.todo)
 		}
-		// Pods that have no node all wait from the start.
 		p.todo = slices.DeleteFunc(p.todo, func(r *Replacement) bool {
 			homeless := r.old == nil || r.old.node == noNode
 			if homeless {
-				t.start(p, r)
+				p.unscheduled = append(p.unscheduled, r)
 			}
 			return homeless
 		})
+		// Pods that have no node mostly wait from the start. In one trial of
+		// four they wait for their rollout's turn, so others may take the room first.
+		if seed%4 < 3 {
+			t.startUnscheduled(p)
+		}
 	}
 	return t
 }
@@ -183,7 +188,7 @@ func (p *progress) firstWaiting() *Replacement {
 }
 
 func (t *trial) resume(p *progress) {
-	if p.waiting == 0 && len(p.todo) > 0 && (t.late || !p.Late) {
+	if p.waiting == 0 && len(p.unscheduled)+len(p.todo) > 0 && (t.late || !p.Late) {
 		t.ready = append(t.ready, p)
 	}
 }
@@ -201,6 +206,13 @@ func (t *trial) step(p *progress, pods int) {
 	p.todo, p.begun = p.todo[pods:], p.begun || pods > 0
 }
 
+func (t *trial) startUnscheduled(p *progress) {
+	for _, r := range p.unscheduled {
+		t.start(p, r)
+	}
+	p.unscheduled = nil
+}
+
 func (t *trial) start(p *progress, r *Replacement) {
 	p.waiting++
 	t.fresh = append(t.fresh, waitingPod{r, p})
@@ -215,9 +227,12 @@ func (t *trial) settle() {
 			if t.random.IntN(1+t.seed%3) > 0 {
 				return false
 			}
-			if p.Strategy == AllAtOnce {
+			switch {
+			case len(p.unscheduled) > 0:
+				t.startUnscheduled(p)
+			case p.Strategy == AllAtOnce:
 				t.step(p, len(p.todo))
-			} else {
+			default:
 				t.step(p, 1)
 			}
 			return true
